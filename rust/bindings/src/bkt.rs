@@ -1,0 +1,245 @@
+use knowstate_core::bkt::{self, CellRates, Cells, Slots};
+use knowstate_core::replicates::stream;
+use numpy::{IntoPyArray, PyReadwriteArray2};
+use pyo3::prelude::*;
+
+use crate::convert::{self, In, In2, Out, Out2, Search, indices, matrix, rows};
+use crate::jobs::{run, run_reporting};
+
+/// Each row's answer, and its start, answer and practice cells where they differ from its skill.
+#[derive(FromPyObject)]
+pub struct Rows<'py>(In<'py, i8>, [Option<In<'py, u32>>; 3]);
+
+impl Rows<'_> {
+    fn grouped<'a>(
+        &'a self,
+        histories: &'a Histories,
+    ) -> PyResult<(&'a bkt::Histories, &'a [i8], Cells<'a>)> {
+        let cells = |part: usize| self.1[part].as_ref().map(In::as_slice).transpose();
+        Ok((
+            &histories.0,
+            self.0.as_slice()?,
+            Cells {
+                start: cells(0)?,
+                answer: cells(1)?,
+                practice: cells(2)?,
+            },
+        ))
+    }
+}
+
+/// Per cell: initial; guess and slip; learn and forget.
+#[derive(FromPyObject)]
+pub struct Rates<'py>([In2<'py, f64>; 3]);
+
+impl Rates<'_> {
+    fn unpack(&self) -> PyResult<CellRates<'_>> {
+        let [initial, answer, practice] = &self.0;
+        Ok(CellRates {
+            initial: rows(initial)?,
+            answer: rows(answer)?.as_chunks().0,
+            practice: rows(practice)?.as_chunks().0,
+        })
+    }
+}
+
+#[derive(IntoPyObject)]
+pub struct Traced<'py> {
+    impossible: Option<usize>,
+    /// Per history.
+    last_row: Out<'py, u32>,
+    length: Out<'py, u32>,
+    beliefs: Out2<'py, f64>,
+}
+
+#[pyclass(frozen, module = "knowstate._core")]
+pub struct Histories(bkt::Histories);
+
+#[pymethods]
+impl Histories {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        student: In<'_, u32>,
+        skill: In<'_, u32>,
+        order: Option<In<'_, i64>>,
+        skills: usize,
+        threads: Option<usize>,
+    ) -> PyResult<Self> {
+        let (student, skill) = (student.as_slice()?, skill.as_slice()?);
+        let order = order.as_ref().map(In::as_slice).transpose()?;
+        run(py, threads, |watch| {
+            bkt::Histories::new(student, skill, order, skills, watch)
+        })
+        .map(Self)
+    }
+
+    /// Per skill, the number of students.
+    fn students(&self) -> Vec<usize> {
+        (0..self.0.skills())
+            .map(|skill| self.0.of_skill(skill).len())
+            .collect()
+    }
+
+    /// Per row, how many of its history come before it.
+    fn places<'py>(&self, py: Python<'py>) -> Out<'py, u32> {
+        let mut places = vec![0; self.0.iter().map(|(_, rows)| rows.len()).sum()];
+        for (_, rows) in self.0.iter() {
+            rows.iter()
+                .zip(0..)
+                .for_each(|(&row, place)| places[row as usize] = place);
+        }
+        places.into_pyarray(py)
+    }
+
+    fn trace<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Rows<'py>,
+        rates: Rates<'py>,
+        mut out: PyReadwriteArray2<'py, f64>,
+    ) -> PyResult<Traced<'py>> {
+        let (log, rates, out) = (rows.grouped(self)?, rates.unpack()?, out.as_slice_mut()?);
+        let (mut last_row, mut length, mut beliefs) = (Vec::new(), Vec::new(), Vec::new());
+        let finish = |rows: &[u32], belief: bkt::Belief| {
+            last_row.push(rows[rows.len() - 1]);
+            length.push(rows.len() as u32);
+            beliefs.extend([belief.known, belief.unknown, belief.debt.into()]);
+        };
+        let impossible = run(py, None, |watch| bkt::trace(log, rates, out, finish, watch))?;
+        Ok(Traced {
+            impossible,
+            last_row: last_row.into_pyarray(py),
+            length: length.into_pyarray(py),
+            beliefs: matrix(py, beliefs, 3)?,
+        })
+    }
+
+    fn simulate<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Rows<'py>,
+        rates: Rates<'py>,
+        seed: u64,
+    ) -> PyResult<(Out<'py, i8>, Out<'py, bool>)> {
+        let (log, rates) = (rows.grouped(self)?, rates.unpack()?);
+        let (answers, known) = run(py, None, |watch| {
+            bkt::simulate(log, rates, &mut stream(seed, 0), watch)
+        })?;
+        Ok((answers.into_pyarray(py), known.into_pyarray(py)))
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct Layout<'py> {
+    /// The parameter that each cell's initial, learn, guess, slip and forget is.
+    slots: [In<'py, u32>; 5],
+    unit_of_skill: In<'py, u32>,
+    unit_of_parameter: In<'py, u32>,
+}
+
+/// Rules, a warm start and the settings of the search.
+#[derive(FromPyObject)]
+pub struct Task<'py>(In2<'py, f64>, Option<In<'py, f64>>, Search);
+
+impl Task<'_> {
+    fn with<T>(&self, work: impl FnOnce(bkt::Search) -> PyResult<T>) -> PyResult<T> {
+        let Self(rules, warm, search) = self;
+        work(bkt::Search {
+            rules: &convert::rules(rules)?,
+            warm: warm.as_ref().map(In::as_slice).transpose()?,
+            monotone: search.monotone,
+            starts: search.starts,
+            seed: search.seed,
+            stopping: search.stopping(),
+        })
+    }
+}
+
+#[pyclass(frozen, module = "knowstate._core")]
+pub struct Tracing {
+    tracing: bkt::Tracing,
+    threads: Option<usize>,
+}
+
+#[pymethods]
+impl Tracing {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        histories: &Histories,
+        rows: Rows<'_>,
+        layout: Layout<'_>,
+        threads: Option<usize>,
+    ) -> PyResult<Self> {
+        let [initial, learn, guess, slip, forget] = layout.slots.each_ref().map(indices);
+        let answer = guess.into_iter().zip(slip).map(Into::into).collect();
+        let slots = Slots {
+            initial,
+            answer,
+            learn,
+            forget,
+        };
+        let log = rows.grouped(histories)?;
+        let (skills, parameters) = (
+            layout.unit_of_skill.as_slice()?,
+            layout.unit_of_parameter.as_slice()?,
+        );
+        let tracing = run(py, threads, |watch| {
+            bkt::Tracing::new(log, slots, skills, parameters, watch)
+        })?;
+        Ok(Self { tracing, threads })
+    }
+
+    /// Every parameter, its counts, and how each unit's climb went; zeros for units without rows.
+    fn fit<'py>(
+        &self,
+        py: Python<'py>,
+        task: Task<'py>,
+    ) -> PyResult<(Out<'py, f64>, Out2<'py, f64>, Out2<'py, f64>)> {
+        let fitted =
+            task.with(|search| run(py, self.threads, |watch| self.tracing.fit(search, watch)))?;
+        let climbs = fitted
+            .units
+            .iter()
+            .flat_map(|unit| unit.as_ref().map_or([0.0; 5], convert::describe));
+        Ok((
+            fitted.rates.into_pyarray(py),
+            convert::counts(py, &fitted.counts)?,
+            matrix(py, climbs.collect(), 5)?,
+        ))
+    }
+
+    fn log_likelihoods<'py>(
+        &self,
+        py: Python<'py>,
+        unit: usize,
+        points: In2<'py, f64>,
+    ) -> PyResult<Out<'py, f64>> {
+        let points = rows(&points)?;
+        Ok(run(py, self.threads, |watch| {
+            self.tracing.log_likelihoods(unit, points, watch)
+        })?
+        .into_pyarray(py))
+    }
+
+    fn bootstrap<'py>(
+        &self,
+        py: Python<'py>,
+        histories: &Histories,
+        rows: Rows<'py>,
+        task: Task<'py>,
+        replicates: (u64, u64, u64),
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<Out2<'py, f64>> {
+        let (log, (first, end, seed)) = (rows.grouped(histories)?, replicates);
+        let results = task.with(|search| {
+            run_reporting(py, self.threads, progress, |watch| {
+                self.tracing
+                    .bootstrap(log, search, (first..end, seed), watch)
+            })
+        })?;
+        let width = results.len() / (end - first) as usize;
+        matrix(py, results, width)
+    }
+}

@@ -1,0 +1,47 @@
+//! The Python module `knowstate._core`: arrays in, one job on the core, arrays out.
+//!
+//! The package has checked every argument before it gets here.
+
+mod bkt;
+mod blim;
+mod cells;
+mod convert;
+mod jobs;
+mod structure;
+mod tracker;
+
+use pyo3::prelude::*;
+
+pyo3::import_exception!(knowstate.errors, InputError);
+
+#[pymodule]
+mod _core {
+    use knowstate_core::simd;
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        bkt::{Histories, Tracing},
+        blim::{Blim, blim_distances, blim_fit, blim_refit, distinct_patterns},
+        cells::{read_cells, read_head},
+        structure::{
+            basis, closure, distinct_states, fringes, from_clauses, from_skills, is_space,
+            is_well_graded, item_trees, precedence, transitive_closure,
+        },
+        tracker::Tracker,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn vector_levels() -> Vec<&'static str> {
+        simd::available()
+    }
+
+    #[pyfunction]
+    fn use_vector_level(name: &str) -> PyResult<()> {
+        simd::choose(name)
+            .ok_or_else(|| crate::InputError::new_err(format!("this processor lacks {name}")))
+    }
+}

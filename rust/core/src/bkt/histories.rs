@@ -1,0 +1,97 @@
+//! A log's rows, grouped into one history per skill and student.
+
+use rayon::prelude::*;
+
+use crate::{Result, Watch};
+
+/// Each row's cells, where a variant makes them differ from its skill.
+#[derive(Clone, Copy, Default)]
+pub struct Cells<'a> {
+    pub start: Option<&'a [u32]>,
+    pub answer: Option<&'a [u32]>,
+    pub practice: Option<&'a [u32]>,
+}
+
+impl Cells<'_> {
+    /// The start, answer and practice cells of a row.
+    #[inline(always)]
+    pub(super) fn of(&self, row: u32, skill: usize) -> [usize; 3] {
+        let cell =
+            |cells: Option<&[u32]>| cells.map_or(skill, |cells| cells[row as usize] as usize);
+        [cell(self.start), cell(self.answer), cell(self.practice)]
+    }
+}
+
+pub struct Histories {
+    /// Row numbers by skill, then student, then time.
+    rows: Vec<u32>,
+    /// Per skill, where its histories start and end in `rows`.
+    bounds: Vec<Vec<u32>>,
+}
+
+impl Histories {
+    /// Rows of equal `order`, or without one, keep the order they come in.
+    pub fn new(
+        student: &[u32],
+        skill: &[u32],
+        order: Option<&[i64]>,
+        skills: usize,
+        watch: &Watch,
+    ) -> Result<Self> {
+        let mut sizes = vec![0; skills];
+        skill.iter().for_each(|&skill| sizes[skill as usize] += 1);
+        let starts: Vec<usize> = (sizes.iter())
+            .scan(0, |next, size| Some(std::mem::replace(next, *next + size)))
+            .collect();
+        let mut next = starts.clone();
+        let mut rows = vec![0; skill.len()];
+        for (row, &skill) in skill.iter().enumerate() {
+            rows[next[skill as usize]] = row as u32;
+            next[skill as usize] += 1;
+        }
+
+        let mut rest = rows.as_mut_slice();
+        let parts: Vec<_> = sizes
+            .iter()
+            .filter_map(|&size| rest.split_off_mut(..size))
+            .collect();
+        let group = |(rows, start): (&mut [u32], usize)| {
+            watch.check()?;
+            let mut keys: Vec<u64> = (rows.iter())
+                .map(|&row| u64::from(student[row as usize]) << 32 | u64::from(row))
+                .collect();
+            keys.sort_unstable();
+            rows.iter_mut()
+                .zip(&keys)
+                .for_each(|(row, &key)| *row = key as u32);
+            let (mut bounds, mut done) = (vec![start as u32], 0);
+            for history in keys.chunk_by(|a, b| a >> 32 == b >> 32) {
+                if let Some(order) = order {
+                    rows[done..][..history.len()].sort_by_key(|&row| order[row as usize]);
+                }
+                done += history.len();
+                bounds.push((start + done) as u32);
+            }
+            Ok(bounds)
+        };
+        let bounds = parts
+            .into_par_iter()
+            .zip(starts)
+            .map(group)
+            .collect::<Result<_>>()?;
+        Ok(Self { rows, bounds })
+    }
+
+    pub fn skills(&self) -> usize {
+        self.bounds.len()
+    }
+
+    /// The rows of each student on one skill.
+    pub fn of_skill(&self, skill: usize) -> impl ExactSizeIterator<Item = &[u32]> {
+        (self.bounds[skill].windows(2)).map(|span| &self.rows[span[0] as usize..span[1] as usize])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &[u32])> {
+        (0..self.skills()).flat_map(|skill| self.of_skill(skill).map(move |rows| (skill, rows)))
+    }
+}

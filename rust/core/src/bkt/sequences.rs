@@ -1,0 +1,106 @@
+//! Histories as strings of steps, ready for the E-step.
+
+use hashbrown::HashMap;
+use rayon::prelude::*;
+
+use crate::phrases::{Phrases, Symbol};
+use crate::{Answer, NO_ANSWER};
+
+/// Rates as small as `EDGE` cannot underflow within a word of this many steps.
+const LONGEST_WORD: usize = 6;
+const ANSWERS_PER_SHARD: usize = 1 << 17;
+
+/// A chance to learn or forget, then an answer.
+///
+/// A history's first step learns at the rate `initial`, from not knowing. Nothing follows the last
+/// answer, so it gives no evidence about `learn`.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub is_first: bool,
+    /// The start cell on the first step; otherwise the practice cell of the row before.
+    pub change_cell: usize,
+    pub answer_cell: usize,
+    pub answer: Answer,
+}
+
+impl Step {
+    #[inline(always)]
+    pub fn pack(self) -> Symbol {
+        let answer = (self.answer - NO_ANSWER) as Symbol;
+        Symbol::from(self.is_first) << 62
+            | (self.change_cell as Symbol) << 32
+            | (self.answer_cell as Symbol) << 2
+            | answer
+    }
+
+    #[inline(always)]
+    pub fn unpack(symbol: Symbol) -> Self {
+        const CELL: Symbol = (1 << 30) - 1;
+        Self {
+            is_first: symbol >> 62 == 1,
+            change_cell: (symbol >> 32 & CELL) as usize,
+            answer_cell: (symbol >> 2 & CELL) as usize,
+            answer: (symbol & 3) as Answer + NO_ANSWER,
+        }
+    }
+}
+
+/// Histories laid end to end.
+#[derive(Clone)]
+pub struct Sequences {
+    pub steps: Vec<Symbol>,
+    pub bounds: Vec<usize>,
+}
+
+impl Sequences {
+    /// The distinct histories with their counts, in an order that depends on nothing else.
+    pub fn shards(&self) -> Vec<Phrases> {
+        let mut counts: HashMap<&[Symbol], f64> =
+            HashMap::with_capacity(self.bounds.len().min(4096));
+        for span in self.bounds.windows(2) {
+            *counts.entry(&self.steps[span[0]..span[1]]).or_default() += 1.0;
+        }
+        let mut distinct: Vec<_> = counts.into_iter().collect();
+        // Equal lengths side by side make the kernel's loops predictable.
+        distinct.sort_unstable_by_key(|&(steps, _)| (steps.len(), steps));
+
+        let mut answers = 0;
+        let shards: Vec<_> = distinct
+            .split_inclusive(|(steps, _)| {
+                answers += steps.len();
+                let is_full = answers >= ANSWERS_PER_SHARD;
+                answers *= usize::from(!is_full);
+                is_full
+            })
+            .collect();
+        let cut = |shard: &[(&[Symbol], f64)]| {
+            let length = word_length(shard);
+            Phrases::new(
+                shard
+                    .iter()
+                    .map(|&(steps, count)| (steps.chunks(length), count)),
+            )
+        };
+        shards.into_par_iter().map(cut).collect()
+    }
+}
+
+/// The steps per word that should cost least, given how varied the steps are.
+fn word_length(shard: &[(&[Symbol], f64)]) -> usize {
+    let answers: usize = shard.iter().map(|(steps, _)| steps.len()).sum();
+    let mut sample: Vec<Symbol> = (shard.iter().rev())
+        .flat_map(|(steps, _)| steps.iter().skip(1).take(32).copied())
+        .take(128)
+        .collect();
+    sample.sort_unstable();
+    sample.dedup();
+    let variety = sample.len().max(2) as f64;
+    let cost = |length: &usize| {
+        let words = answers as f64 / *length as f64;
+        let entries = (3.0 * variety.powi(*length as i32)).min(words * (*length - 1) as f64);
+        words + 2.0 * entries
+    };
+    (1..=LONGEST_WORD)
+        .min_by(|a, b| cost(a).total_cmp(&cost(b)))
+        .unwrap_or(1)
+}

@@ -1,0 +1,116 @@
+//! Running given rates along a log: prediction, smoothing and simulation.
+
+use rand::RngExt;
+
+use super::{Belief, Cells, Histories};
+use crate::replicates::Random;
+use crate::{Answer, NO_ANSWER, Result, Watch};
+
+/// The rates of every cell.
+#[derive(Clone, Copy)]
+pub struct CellRates<'a> {
+    pub initial: &'a [f64],
+    /// Guess and slip.
+    pub answer: &'a [[f64; 2]],
+    /// Learn and forget.
+    pub practice: &'a [[f64; 2]],
+}
+
+/// Fills a row of `out` per row of the log: known before, P(correct), known after, known next
+/// and, if there is a fifth column, known given the whole history.
+///
+/// Calls `finish` with each history's last row and belief. Returns the first row found whose
+/// answer has no chance at all, if there is one.
+pub fn trace(
+    (histories, answers, cells): (&Histories, &[Answer], Cells),
+    rates: CellRates,
+    out: &mut [f64],
+    mut finish: impl FnMut(&[u32], Belief),
+    watch: &Watch,
+) -> Result<Option<usize>> {
+    let columns = out.len() / answers.len();
+    // Per row, the chance that the skill was known given that it next is, and that it next is not.
+    let mut hindsight = Vec::new();
+    for (skill, rows) in histories.iter() {
+        watch.check()?;
+        let mut belief = Belief::new(rates.initial[cells.of(rows[0], skill)[0]]);
+        for &row in rows {
+            let [_, answer_cell, practice_cell] = cells.of(row, skill);
+            let (noise, change) = (rates.answer[answer_cell], rates.practice[practice_cell]);
+            let after = match answers[row as usize] {
+                NO_ANSWER => Some(belief),
+                answer => belief.observe(answer == 1, noise),
+            };
+            let Some(after) = after else {
+                return Ok(Some(row as usize));
+            };
+            let next = after.practise(change);
+            if columns >= 4 {
+                out[row as usize * columns..][..4].copy_from_slice(&[
+                    belief.known,
+                    belief.p_correct(noise),
+                    after.known,
+                    next.known,
+                ]);
+            }
+            if columns == 5 {
+                let share = |part: f64, whole: f64| {
+                    if whole > 0.0 {
+                        (part / whole).min(1.0)
+                    } else {
+                        0.0
+                    }
+                };
+                hindsight.push([
+                    share(after.known * (1.0 - change[1]), next.known),
+                    share(after.known * change[1], next.unknown),
+                ]);
+            }
+            belief = next;
+        }
+        finish(rows, belief);
+        let mut known = belief.known;
+        for (&row, [if_known, if_unknown]) in rows.iter().rev().zip(hindsight.drain(..).rev()) {
+            known = known * if_known + (1.0 - known) * if_unknown;
+            out[row as usize * columns + 4] = known;
+        }
+    }
+    Ok(None)
+}
+
+#[inline]
+pub(super) fn draw_known(known: bool, change: [f64; 2], random: &mut Random) -> bool {
+    known != (random.random::<f64>() < change[usize::from(known)])
+}
+
+#[inline]
+pub(super) fn draw_answer(known: bool, noise: [f64; 2], random: &mut Random) -> Answer {
+    draw_known(known, noise, random).into()
+}
+
+/// A new answer for every row that has one, and whether the skill was then known.
+pub fn simulate(
+    (histories, answers, cells): (&Histories, &[Answer], Cells),
+    rates: CellRates,
+    random: &mut Random,
+    watch: &Watch,
+) -> Result<(Vec<Answer>, Vec<bool>)> {
+    let (mut drawn, mut was_known) = (answers.to_vec(), vec![false; answers.len()]);
+    for (skill, rows) in histories.iter() {
+        watch.check()?;
+        let mut known = draw_known(
+            false,
+            [rates.initial[cells.of(rows[0], skill)[0]], 0.0],
+            random,
+        );
+        for &row in rows {
+            let [_, answer_cell, practice_cell] = cells.of(row, skill);
+            was_known[row as usize] = known;
+            if answers[row as usize] != NO_ANSWER {
+                drawn[row as usize] = draw_answer(known, rates.answer[answer_cell], random);
+            }
+            known = draw_known(known, rates.practice[practice_cell], random);
+        }
+    }
+    Ok((drawn, was_known))
+}

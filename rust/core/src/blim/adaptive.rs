@@ -1,0 +1,173 @@
+//! Adaptive testing: ask the item whose answer says most about the state.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::block::{BLOCK, Block};
+use super::{Blim, Simulator};
+use crate::sets::{has, words_for};
+use crate::{Answer, NO_ANSWER, Result, Watch, replicates, simd};
+
+/// An item that promises fewer bits than this is not worth asking.
+const LEAST_INFORMATION: f64 = 1e-9;
+
+/// One student's posterior over the states.
+pub struct Assessment<'a> {
+    blim: &'a Blim,
+    point: &'a [f64],
+    answers: Vec<Answer>,
+    logs: Vec<f64>,
+    /// Padded with zeros to whole blocks.
+    posterior: Vec<f64>,
+}
+
+fn entropy(chance: f64) -> f64 {
+    let term = |p: f64| if p > 0.0 { -p * p.log2() } else { 0.0 };
+    term(chance) + term(1.0 - chance)
+}
+
+impl<'a> Assessment<'a> {
+    pub fn new(blim: &'a Blim, point: &'a [f64]) -> Self {
+        let mut posterior = blim.weights(point).to_vec();
+        let logs = posterior.iter().map(|weight| weight.ln()).collect();
+        posterior.resize(blim.blocks() * BLOCK, 0.0);
+        Self {
+            blim,
+            point,
+            answers: vec![NO_ANSWER; blim.items.len()],
+            logs,
+            posterior,
+        }
+    }
+
+    /// Takes answers to items not yet asked; false if no state could have given them.
+    pub fn record(&mut self, answers: impl IntoIterator<Item = (usize, bool)>) -> bool {
+        for (item, right) in answers {
+            self.answers[item] = right.into();
+            let log_chances = self.blim.chances(self.point, item, right).map(f64::ln);
+            for (log, state) in self.logs.iter_mut().zip(self.blim.states.iter()) {
+                *log += log_chances[usize::from(has(state, item))];
+            }
+        }
+        let peak = self.logs.iter().copied().fold(f64::MIN, f64::max);
+        for (probability, log) in self.posterior.iter_mut().zip(&self.logs) {
+            *probability = (log - peak).exp();
+        }
+        let total: f64 = self.posterior.iter().sum();
+        self.posterior
+            .iter_mut()
+            .for_each(|probability| *probability /= total);
+        total > 0.0
+    }
+
+    /// The likeliest state (the first, among equals) and its probability.
+    pub fn likeliest(&self) -> (usize, f64) {
+        (self.posterior.iter().copied().enumerate()).fold((0, 0.0), |best, next| {
+            if next.1 > best.1 { next } else { best }
+        })
+    }
+
+    #[inline(always)]
+    fn mastery<S: Simd>(&self, simd: S) -> Vec<f64> {
+        let zero = Block::splat(simd, 0.0);
+        let mut sums = vec![zero.fold(); self.answers.len()];
+        let blocks = self.posterior.as_chunks::<BLOCK>().0.iter();
+        for (&posterior, holders) in blocks.zip(self.blim.holders.chunks(sums.len())) {
+            let posterior = Block::from_array(simd, posterior);
+            for (sum, &holders) in sums.iter_mut().zip(holders) {
+                *sum += posterior.where_set(holders, zero).fold();
+            }
+        }
+        sums.iter().map(|sum| sum.reduce_sum()).collect()
+    }
+
+    /// The mutual information, in bits, between the state and each item's answer; 0 once asked.
+    pub fn information(&self) -> Vec<f64> {
+        let mastery = fearless_simd::dispatch!(simd::level(), simd => self.mastery(simd));
+        let of_item = |(item, held): (usize, f64)| {
+            let [lacking, holding] = self.blim.chances(self.point, item, true);
+            let noise = held * entropy(holding) + (1.0 - held) * entropy(lacking);
+            let bits = entropy(held * holding + (1.0 - held) * lacking) - noise;
+            if self.answers[item] == NO_ANSWER {
+                bits.max(0.0)
+            } else {
+                0.0
+            }
+        };
+        mastery.into_iter().enumerate().map(of_item).collect()
+    }
+
+    /// `None` once a state is as likely as `confidence`, or no item could tell more.
+    pub fn next_item(&self, confidence: f64) -> Option<usize> {
+        if self.likeliest().1 >= confidence {
+            return None;
+        }
+        // Among equals the first wins, also where rounding would tell them apart.
+        let (mut best, mut most) = (None, 0.0);
+        for (item, bits) in self.information().into_iter().enumerate() {
+            if bits > most + LEAST_INFORMATION {
+                (best, most) = (Some(item), bits);
+            }
+        }
+        best
+    }
+}
+
+/// Tests students adaptively: those whose `answers` are given, or else simulated ones.
+///
+/// A row holds the items asked, the state found, its probability, the state that all the answers
+/// point to, and the true state (NaN for a real student).
+pub fn simulate_assessments(
+    blim: &Blim,
+    point: &[f64],
+    answers: Option<&[Answer]>,
+    (confidence, max_items): (f64, usize),
+    (numbers, seed): (Range<u64>, u64),
+    watch: &Watch,
+) -> Result<Vec<f64>> {
+    let simulator = Simulator::new(blim, point);
+    let items = blim.items.len();
+    replicates::run(numbers, seed, 5, watch, |random, row| {
+        let (student, truth): (Vec<Answer>, f64) = match answers {
+            Some(all) => (
+                all[random.get_stream() as usize * items..][..items].to_vec(),
+                f64::NAN,
+            ),
+            None => {
+                let mut right = vec![0; words_for(items)];
+                let state = simulator.student(random, &mut right);
+                (
+                    (0..items).map(|item| has(&right, item).into()).collect(),
+                    state as f64,
+                )
+            }
+        };
+        let mut test = Assessment::new(blim, point);
+        // An item that the student never answered cannot be asked.
+        for (asked, _) in
+            (test.answers.iter_mut().zip(&student)).filter(|(_, answer)| **answer == NO_ANSWER)
+        {
+            *asked = 0;
+        }
+        let mut asked = 0;
+        while let Some(item) = test.next_item(confidence).filter(|_| asked < max_items) {
+            watch.check()?;
+            test.record([(item, student[item] == 1)]);
+            asked += 1;
+        }
+        let (state, probability) = test.likeliest();
+        let rest: Vec<_> = (0..items)
+            .filter(|&item| test.answers[item] == NO_ANSWER)
+            .collect();
+        test.record(rest.into_iter().map(|item| (item, student[item] == 1)));
+        row.copy_from_slice(&[
+            asked as f64,
+            state as f64,
+            probability,
+            test.likeliest().0 as f64,
+            truth,
+        ]);
+        Ok(())
+    })
+}

@@ -1,0 +1,117 @@
+//! The E-step.
+
+use fearless_simd::prelude::*;
+use rayon::prelude::*;
+
+use super::block::{BLOCK, Block};
+use super::joint::{Joint, Marginals, Sweep, sweep};
+use super::patterns::unpack;
+use super::{Blim, Patterns};
+use crate::em::{Model, Probe, Tally};
+use crate::phrases::{Phrases, Word};
+use crate::{Result, Watch};
+
+/// A structure with data, ready for any number of E-steps.
+pub struct Likelihood<'a> {
+    pub blim: &'a Blim,
+    pub shards: &'a [Phrases],
+}
+
+pub fn shards(patterns: &Patterns, states: usize) -> Vec<Phrases> {
+    let shards = patterns.shards(states).into_par_iter();
+    shards.map(|shard| patterns.phrases(shard)).collect()
+}
+
+impl Model for Likelihood<'_> {
+    fn shards(&self) -> usize {
+        self.shards.len()
+    }
+
+    fn expect(&self, shard: usize, probes: &mut [Probe], watch: &Watch) -> Result<()> {
+        probes.iter_mut().try_for_each(|Probe { point, tally }| {
+            sweep(self.blim, point, &self.shards[shard], tally, watch)
+        })
+    }
+}
+
+impl Likelihood<'_> {
+    /// The logarithm of each pattern's probability.
+    pub fn log_marginals(&self, point: &[f64], watch: &Watch) -> Result<Vec<f64>> {
+        let parts: Vec<Vec<f64>> = (self.shards.par_iter())
+            .map(|shard| {
+                let mut logs = Vec::new();
+                sweep(self.blim, point, shard, &mut logs, watch).map(|()| logs)
+            })
+            .collect::<Result<_>>()?;
+        Ok(parts.concat())
+    }
+}
+
+impl Sweep for &mut Vec<f64> {
+    #[inline(always)]
+    fn visit<S: Simd, const LOGS: bool>(
+        self,
+        _: Joint<S, LOGS>,
+        marginals: Marginals,
+        _: &Watch,
+    ) -> Result<()> {
+        *self = marginals.logs;
+        Ok(())
+    }
+}
+
+impl Sweep for &mut Tally {
+    /// Adds each posterior to the words of its pattern, then hands each word's sum down to its
+    /// halves until it reaches single answers.
+    #[inline(always)]
+    fn visit<S: Simd, const LOGS: bool>(
+        self,
+        mut joint: Joint<S, LOGS>,
+        marginals: Marginals,
+        watch: &Watch,
+    ) -> Result<()> {
+        let (simd, blim, phrases) = (joint.simd, joint.blim, joint.phrases);
+        let Marginals { logs, mut scales } = marginals;
+        self.log_likelihood += crate::em::dot(&phrases.weights, &logs);
+        for (scale, weight) in scales.iter_mut().zip(&phrases.weights) {
+            *scale *= weight;
+        }
+        let zero = Block::splat(simd, 0.0);
+        let mut sums = vec![zero; phrases.dictionary.len()];
+        for (block, weights) in self.weights.chunks_mut(BLOCK).enumerate() {
+            watch.check()?;
+            let tables = joint.tables(block);
+            let mut students = zero;
+            for (pattern, (words, &scale)) in phrases.iter().zip(&scales).enumerate() {
+                let posterior = tables
+                    .joint(pattern, words)
+                    .times(Block::splat(simd, scale));
+                students = students.plus(posterior);
+                for &word in words {
+                    sums[word as usize] = sums[word as usize].plus(posterior);
+                }
+            }
+            for (weight, more) in weights.iter_mut().zip(students.to_array()) {
+                *weight += more;
+            }
+            for (index, word) in phrases.dictionary.iter().enumerate().rev() {
+                let sum = std::mem::replace(&mut sums[index], zero);
+                match *word {
+                    Word::Pair(a, b) => {
+                        sums[a as usize] = sums[a as usize].plus(sum);
+                        sums[b as usize] = sums[b as usize].plus(sum);
+                    }
+                    Word::Single(symbol) => {
+                        let (item, right) = unpack(symbol);
+                        let (holders, rates) = (blim.holders(block)[item], blim.items[item]);
+                        let holding = sum.where_set(holders, zero).fold().reduce_sum();
+                        let lacking = zero.where_set(holders, sum).fold().reduce_sum();
+                        self.rates[rates.slip].add(!right, holding);
+                        self.rates[rates.guess].add(right, lacking);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,229 @@
+//! The joint probability of each pattern and each state, one block of states at a time.
+//!
+//! A first sweep over the blocks sums each pattern's marginal. A second hands the posteriors to
+//! the caller. So nothing of size patterns x states is ever held, and there is no `exp` unless a
+//! test is so long that its products underflow.
+
+use fearless_simd::{f64x4, prelude::*};
+
+use super::Blim;
+use super::block::{BLOCK, Block};
+use super::patterns::unpack;
+use crate::phrases::{Phrases, Word};
+use crate::{Result, Watch, simd};
+
+/// Products start from 2^HEADROOM, which nearly doubles the range before they underflow.
+const HEADROOM: i32 = 900;
+const LEAST_MARGINAL: f64 = 1e-250;
+
+/// A shard's patterns at one point. With `LOGS`, tables hold logarithms and products are sums.
+pub struct Joint<'a, S: Simd, const LOGS: bool> {
+    pub simd: S,
+    pub blim: &'a Blim,
+    point: &'a [f64],
+    pub phrases: &'a Phrases,
+    /// The block that `words` is multiplied out for.
+    block: usize,
+    words: Vec<Block<S>>,
+    /// With `LOGS`, each pattern's greatest term, which is taken out before `exp`.
+    peaks: Vec<f64>,
+}
+
+/// What the first sweep finds, per pattern.
+pub struct Marginals {
+    pub logs: Vec<f64>,
+    /// Turns [`Tables::joint`] into a posterior; 0 if the pattern is impossible.
+    pub scales: Vec<f64>,
+}
+
+/// The work of the second sweep.
+pub trait Sweep {
+    fn visit<S: Simd, const LOGS: bool>(
+        self,
+        joint: Joint<S, LOGS>,
+        marginals: Marginals,
+        watch: &Watch,
+    ) -> Result<()>;
+}
+
+pub fn sweep(
+    blim: &Blim,
+    point: &[f64],
+    phrases: &Phrases,
+    work: impl Sweep,
+    watch: &Watch,
+) -> Result<()> {
+    fearless_simd::dispatch!(simd::level(), simd => {
+        let mut joint = Joint::<_, false>::new(simd, blim, point, phrases);
+        let sums = joint.sums(watch)?;
+        if sums.iter().fold(true, |all, &sum| all & (sum >= LEAST_MARGINAL)) {
+            work.visit(joint, Marginals::of_products(simd, sums), watch)
+        } else {
+            let mut joint = Joint::<_, true>::new(simd, blim, point, phrases);
+            joint.find_peaks(watch)?;
+            let marginals = Marginals::of_logs(&joint.sums(watch)?, &joint.peaks);
+            work.visit(joint, marginals, watch)
+        }
+    })
+}
+
+impl Marginals {
+    #[inline(always)]
+    fn of_products<S: Simd>(simd: S, mut sums: Vec<f64>) -> Self {
+        let patterns = sums.len();
+        sums.resize(patterns.next_multiple_of(S::f64s::LEN), 1.0);
+        let mut scales = sums.clone();
+        let lanes = S::f64s::LEN;
+        for (log, scale) in sums
+            .chunks_exact_mut(lanes)
+            .zip(scales.chunks_exact_mut(lanes))
+        {
+            let sum = S::f64s::from_slice(simd, log);
+            simd::ln(simd, sum, HEADROOM).store_slice(log);
+            (S::f64s::splat(simd, 1.0) / sum).store_slice(scale);
+        }
+        sums.truncate(patterns);
+        Self { logs: sums, scales }
+    }
+
+    fn of_logs(sums: &[f64], peaks: &[f64]) -> Self {
+        Self {
+            logs: sums
+                .iter()
+                .zip(peaks)
+                .map(|(sum, peak)| sum.ln() + peak)
+                .collect(),
+            scales: sums
+                .iter()
+                .map(|&sum| if sum > 0.0 { 1.0 / sum } else { 0.0 })
+                .collect(),
+        }
+    }
+}
+
+impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
+    #[inline(always)]
+    fn new(simd: S, blim: &'a Blim, point: &'a [f64], phrases: &'a Phrases) -> Self {
+        let words = Vec::with_capacity(phrases.dictionary.len());
+        Self {
+            simd,
+            blim,
+            point,
+            phrases,
+            block: usize::MAX,
+            words,
+            peaks: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn find_peaks(&mut self, watch: &Watch) -> Result<()> {
+        let phrases = self.phrases;
+        let mut peaks = vec![f64::MIN; phrases.weights.len()];
+        for block in 0..self.blim.blocks() {
+            watch.check()?;
+            let tables = self.tables(block);
+            for (peak, words) in peaks.iter_mut().zip(phrases.iter()) {
+                *peak = peak.max(tables.product(words).greatest());
+            }
+        }
+        self.peaks = peaks;
+        Ok(())
+    }
+
+    /// Runs backwards, so that the second sweep finds its first block ready.
+    #[inline(always)]
+    fn sums(&mut self, watch: &Watch) -> Result<Vec<f64>> {
+        let phrases = self.phrases;
+        let mut parts = vec![f64x4::splat(self.simd, 0.0); phrases.weights.len()];
+        for block in (0..self.blim.blocks()).rev() {
+            watch.check()?;
+            let tables = self.tables(block);
+            for (pattern, (part, words)) in parts.iter_mut().zip(phrases.iter()).enumerate() {
+                *part += tables.joint(pattern, words).fold();
+            }
+        }
+        let mut sums = Vec::with_capacity(parts.len() + S::f64s::LEN);
+        for part in parts {
+            sums.push(part.reduce_sum());
+        }
+        Ok(sums)
+    }
+
+    /// Multiplies out the dictionary for a block of states.
+    #[inline(always)]
+    pub fn tables(&mut self, block: usize) -> Tables<'_, S, LOGS> {
+        let (simd, blim) = (self.simd, self.blim);
+        if std::mem::replace(&mut self.block, block) != block {
+            let holders = blim.holders(block);
+            self.words.clear();
+            for word in &self.phrases.dictionary {
+                self.words.push(match *word {
+                    Word::Pair(a, b) => {
+                        multiply::<S, LOGS>(self.words[a as usize], self.words[b as usize])
+                    }
+                    Word::Single(symbol) => {
+                        let (item, right) = unpack(symbol);
+                        let chances = blim.chances(self.point, item, right);
+                        let [lacking, holding] = if LOGS { chances.map(f64::ln) } else { chances };
+                        Block::splat(simd, holding)
+                            .where_set(holders[item], Block::splat(simd, lacking))
+                    }
+                });
+            }
+        }
+        let mut prior = [0.0; BLOCK];
+        for (slot, weight) in prior
+            .iter_mut()
+            .zip(&blim.weights(self.point)[block * BLOCK..])
+        {
+            *slot = if LOGS {
+                *weight
+            } else {
+                weight * 2f64.powi(HEADROOM)
+            };
+        }
+        let prior = Block::from_array(simd, if LOGS { prior.map(f64::ln) } else { prior });
+        Tables {
+            prior,
+            words: &self.words,
+            peaks: &self.peaks,
+        }
+    }
+}
+
+#[inline(always)]
+fn multiply<S: Simd, const LOGS: bool>(a: Block<S>, b: Block<S>) -> Block<S> {
+    if LOGS { a.plus(b) } else { a.times(b) }
+}
+
+pub struct Tables<'a, S: Simd, const LOGS: bool> {
+    prior: Block<S>,
+    words: &'a [Block<S>],
+    peaks: &'a [f64],
+}
+
+impl<S: Simd, const LOGS: bool> Tables<'_, S, LOGS> {
+    #[inline(always)]
+    fn product(&self, words: &[u32]) -> Block<S> {
+        let mut product = self.prior;
+        for &word in words {
+            product = multiply::<S, LOGS>(product, self.words[word as usize]);
+        }
+        product
+    }
+
+    /// The pattern's joint probability with each state of the block, up to the pattern's scale.
+    #[inline(always)]
+    pub fn joint(&self, pattern: usize, words: &[u32]) -> Block<S> {
+        let product = self.product(words);
+        if LOGS {
+            let terms = product
+                .to_array()
+                .map(|term| (term - self.peaks[pattern]).exp());
+            Block::from_array(product.simd(), terms)
+        } else {
+            product
+        }
+    }
+}

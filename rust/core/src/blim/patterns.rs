@@ -1,0 +1,183 @@
+//! Distinct response patterns with their weights.
+
+use std::ops::Range;
+
+use crate::phrases::{Phrases, Symbol};
+use crate::sets::{Distinct, Set, Sets, has, members, same, size, words_for};
+use crate::{Answer, NO_ANSWER};
+
+/// Each pattern is the set of items answered, followed by the set answered rightly.
+pub struct Patterns {
+    items: usize,
+    sets: Sets,
+    pub weights: Vec<f64>,
+}
+
+/// Gathers patterns one at a time.
+pub(super) struct Counter {
+    items: usize,
+    distinct: Distinct,
+    weights: Vec<f64>,
+}
+
+impl Counter {
+    pub fn new(items: usize) -> Self {
+        Self {
+            items,
+            distinct: Distinct::new(2 * 64 * words_for(items)),
+            weights: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn add(&mut self, pattern: &Set, weight: f64) -> usize {
+        let index = self.distinct.insert(pattern);
+        match self.weights.get_mut(index) {
+            Some(total) => *total += weight,
+            None => self.weights.push(weight),
+        }
+        index
+    }
+
+    pub fn finish(self) -> Patterns {
+        Patterns {
+            items: self.items,
+            sets: self.distinct.sets,
+            weights: self.weights,
+        }
+    }
+}
+
+impl Patterns {
+    /// The patterns in order of first appearance, and each row's pattern.
+    pub fn of_rows(answers: &[Answer], items: usize, weights: &[f64]) -> (Self, Vec<usize>) {
+        let mut counter = Counter::new(items);
+        let width = words_for(items);
+        let mut pattern = vec![0; 2 * width];
+        let pack = |answers: &[Answer], test: fn(Answer) -> bool| {
+            (answers.iter().rev()).fold(0, |word, &answer| word << 1 | u64::from(test(answer)))
+        };
+        let rows = (answers.chunks_exact(items).zip(weights)).map(|(row, &weight)| {
+            for (word, answers) in row.chunks(64).enumerate() {
+                pattern[word] = pack(answers, |answer| answer != NO_ANSWER);
+                pattern[width + word] = pack(answers, |answer| answer == 1);
+            }
+            counter.add(&pattern, weight)
+        });
+        let rows = rows.collect();
+        (counter.finish(), rows)
+    }
+
+    /// The patterns that count, in an order that depends on nothing but the patterns, in which
+    /// those with the same answered items are neighbours.
+    pub fn sorted(&self) -> Self {
+        let mut order: Vec<usize> = (0..self.len())
+            .filter(|&at| self.weights[at] > 0.0)
+            .collect();
+        order.sort_unstable_by_key(|&index| self.sets.get(index));
+        Self {
+            items: self.items,
+            weights: order.iter().map(|&index| self.weights[index]).collect(),
+            sets: self.sets.select(order),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.weights.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.weights.is_empty()
+    }
+
+    /// The items answered, and those answered rightly.
+    #[inline]
+    pub fn get(&self, index: usize) -> (&Set, &Set) {
+        self.sets.get(index).split_at(words_for(self.items))
+    }
+
+    pub fn to_rows(&self) -> Vec<Answer> {
+        (0..self.len())
+            .flat_map(|index| row_of(self.sets.get(index), self.items))
+            .collect()
+    }
+
+    /// Runs of patterns with the same answered items, and the students in each.
+    pub(super) fn booklets(&self) -> impl Iterator<Item = (Range<usize>, f64)> {
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let first = next;
+            next = (first..self.len())
+                .find(|&index| !same(self.get(index).0, self.get(first).0))
+                .unwrap_or(self.len());
+            (first < next).then(|| (first..next, self.weights[first..next].iter().sum()))
+        })
+    }
+
+    /// Runs of patterns, each worth a thread's time against so many states.
+    pub(super) fn shards(&self, states: usize) -> Vec<Range<usize>> {
+        let most = ((1 << 20) / states).clamp(1024, 2048);
+        let count = self.len().div_ceil(most).max(1);
+        let edge = |shard| shard * self.len() / count;
+        (0..count)
+            .map(|shard| edge(shard)..edge(shard + 1))
+            .collect()
+    }
+
+    /// Cuts each pattern into words of neighbouring items; see [`unpack`] for the symbols.
+    pub(super) fn phrases(&self, shard: Range<usize>) -> Phrases {
+        let answered: usize = shard.clone().map(|index| size(self.get(index).0)).sum();
+        let span = self.word_span(shard.len(), answered);
+        let word_of: Vec<usize> = (0..self.items).map(|item| item / span).collect();
+        let mut symbols = Vec::with_capacity(answered);
+        let mut bounds = vec![0];
+        for index in shard.clone() {
+            let (seen, right) = self.get(index);
+            members(seen).for_each(|item| {
+                symbols.push((2 * item) as Symbol + Symbol::from(has(right, item)));
+            });
+            bounds.push(symbols.len());
+        }
+        let together = |a: &Symbol, b: &Symbol| word_of[unpack(*a).0] == word_of[unpack(*b).0];
+        let words = bounds
+            .windows(2)
+            .map(|span| symbols[span[0]..span[1]].chunk_by(together));
+        Phrases::new(words.zip(self.weights[shard].iter().copied()))
+    }
+
+    /// The items per word that should cost least: longer words mean fewer steps per pattern, but
+    /// a larger dictionary to multiply out and to keep in the cache.
+    fn word_span(&self, patterns: usize, answered: usize) -> usize {
+        let patterns = patterns as f64;
+        let seen = answered as f64 / (patterns * self.items as f64);
+        // The effective number of values that one answer takes: 2 to 3, or fewer if mostly missing.
+        let variety = 1.0 / ((seen / 2.0).powf(seen) * (1.0 - seen).powf(1.0 - seen));
+        let cost = |span: &usize| {
+            let words = self.items.div_ceil(*span) as f64;
+            let steps = patterns * words * (1.0 - (1.0 - seen).powi(*span as i32));
+            let entries = words * variety.powi(*span as i32).min(patterns);
+            let cache_misses = (1.0 - 128.0 / entries).max(0.0);
+            steps * (1.0 + 0.5 * cache_misses) + 3.0 * entries
+        };
+        (1..=12)
+            .min_by(|a, b| cost(a).total_cmp(&cost(b)))
+            .unwrap_or(1)
+    }
+}
+
+/// A symbol's item, and whether the answer was right.
+#[inline(always)]
+pub(super) fn unpack(symbol: Symbol) -> (usize, bool) {
+    (symbol as usize / 2, symbol % 2 == 1)
+}
+
+fn row_of(pattern: &Set, items: usize) -> impl Iterator<Item = Answer> {
+    let (seen, right) = pattern.split_at(words_for(items));
+    (0..items).map(|item| {
+        if has(seen, item) {
+            has(right, item).into()
+        } else {
+            NO_ANSWER
+        }
+    })
+}

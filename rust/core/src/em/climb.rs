@@ -1,0 +1,300 @@
+//! One start's way to a maximum, as a machine that is handed one E-step at a time.
+//!
+//! The EM step serves as a scaled gradient for a quasi-Newton method. Both work on square roots of
+//! probabilities, in which a maximum at 0 or 1 is an ordinary summit and not a slow slide. A trial
+//! point is kept only if the objective does not fall; failing that, the plain EM step is taken.
+
+use super::curvature::{Curvature, dot};
+use super::{Estimate, Probe, Stop, Stopping};
+use crate::rates::Rules;
+
+/// Plain EM steps at the start, which let it choose the basin.
+const PLAIN_STEPS: usize = 2;
+/// A leap keeps this share of the distance to 0 or 1, from where the way back would be slow.
+const KEEP: f64 = 0.1;
+
+/// No state dies outright, because EM could never bring it back.
+const LEAST_WEIGHT: f64 = 1e-15;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Trial {
+    Em,
+    /// This multiple of the quasi-Newton step.
+    Leap {
+        length: f64,
+        is_retry: bool,
+    },
+    /// Raising probabilities near 0 that want to grow but are too small to show any gain.
+    Revival,
+}
+
+pub struct Climb<'a> {
+    rules: &'a Rules,
+    stopping: Stopping,
+    best: Probe,
+    objective: f64,
+    iterations: usize,
+    trial: Trial,
+    /// Accepted steps in a row that gained, and promised, less than the tolerance.
+    quiet: usize,
+    /// How far a revival goes; it shrinks whenever one fails.
+    boldness: f64,
+    /// Multiplies the quasi-Newton step while the objective bends upwards.
+    momentum: f64,
+    curvature: Curvature,
+    /// The EM step's destination, and the counts behind each of its values.
+    image: Vec<f64>,
+    evidence: Vec<f64>,
+    /// In root coordinates: the best point, its slope, the inverse of EM's curvature there, and
+    /// the quasi-Newton step.
+    position: Vec<f64>,
+    slope: Vec<f64>,
+    compliance: Vec<f64>,
+    direction: Vec<f64>,
+    fall: Vec<f64>,
+}
+
+/// A rate's coordinate, which is its square root near 0 and mirrors that near 1, and the factor
+/// by which this stretches the information in one trial.
+#[inline(always)]
+fn to_root(rate: f64) -> (f64, f64) {
+    let (yes, no) = (rate.sqrt(), (1.0 - rate).sqrt());
+    (yes / (yes + no), (yes + no).powi(4))
+}
+
+#[inline(always)]
+fn from_root(root: f64) -> f64 {
+    root * root / (root * root + (1.0 - root) * (1.0 - root))
+}
+
+impl<'a> Climb<'a> {
+    pub fn new(rules: &'a Rules, stopping: Stopping, start: &Probe) -> Self {
+        let zeros = || vec![0.0; start.point.len()];
+        Self {
+            rules,
+            stopping,
+            best: start.clone(),
+            objective: f64::NEG_INFINITY,
+            iterations: 0,
+            trial: Trial::Em,
+            quiet: 0,
+            boldness: 0.01,
+            momentum: 1.0,
+            curvature: Curvature::new(start.point.len()),
+            image: zeros(),
+            evidence: zeros(),
+            position: zeros(),
+            slope: zeros(),
+            compliance: zeros(),
+            direction: zeros(),
+            fall: zeros(),
+        }
+    }
+
+    pub fn finish(self, stop: Stop) -> Estimate {
+        Estimate {
+            probe: self.best,
+            objective: self.objective,
+            iterations: self.iterations,
+            stop,
+        }
+    }
+
+    /// Takes the E-step at the last trial point, and leaves the next trial point in `probe`.
+    pub fn advance(&mut self, probe: &mut Probe) -> Option<Stop> {
+        self.iterations += 1;
+        let objective = probe.tally.log_likelihood + self.rules.log_prior(&probe.point);
+        if self.iterations == 1 && !objective.is_finite() {
+            self.best.tally.log_likelihood = f64::NEG_INFINITY;
+            return Some(Stop::Impossible);
+        }
+        let next = if objective >= self.objective {
+            std::mem::swap(&mut self.best, probe);
+            let gain = objective - std::mem::replace(&mut self.objective, objective);
+            self.after_success(gain)
+        } else {
+            self.after_failure()
+        };
+        let Some(trial) = next else {
+            return Some(Stop::Converged);
+        };
+        self.trial = trial;
+        match trial {
+            Trial::Em => probe.point.copy_from_slice(&self.image),
+            Trial::Leap { length, .. } => self.leap(length, &mut probe.point),
+            Trial::Revival => self.revive(&mut probe.point),
+        }
+        (self.iterations >= self.stopping.max_iterations).then_some(Stop::IterationLimit)
+    }
+
+    /// The tolerance, or the rounding error of the objective if that is more.
+    fn negligible(&self) -> f64 {
+        self.stopping.tolerance.max(1e-14 * self.objective.abs())
+    }
+
+    fn after_success(&mut self, gain: f64) -> Option<Trial> {
+        let em_promise = self.survey();
+        self.direction.copy_from_slice(&self.slope);
+        self.curvature.solve(&mut self.direction, &self.compliance);
+        let promise = dot(&self.slope, &self.direction);
+
+        // Small gains alone may be slow progress, so the quadratic model must agree, repeatedly.
+        let negligible = self.negligible();
+        self.quiet = if gain.max(promise) < negligible {
+            self.quiet + 1
+        } else {
+            0
+        };
+        let settled = self.quiet >= 2 || em_promise.max(promise) < 1e-3 * negligible;
+        if settled {
+            return self.last_resort();
+        }
+        if self.iterations <= PLAIN_STEPS {
+            return Some(Trial::Em);
+        }
+        if self.trial != Trial::Revival
+            && self.revival_promise() > negligible.max(promise).max(gain)
+        {
+            return Some(Trial::Revival);
+        }
+        let is_plain = self.curvature.is_empty() && self.momentum == 1.0;
+        Some(if is_plain {
+            Trial::Em
+        } else {
+            Trial::Leap {
+                length: self.momentum,
+                is_retry: false,
+            }
+        })
+    }
+
+    fn after_failure(&mut self) -> Option<Trial> {
+        self.momentum = 1.0;
+        match self.trial {
+            Trial::Leap {
+                length,
+                is_retry: false,
+            } => Some(Trial::Leap {
+                length: 0.3 * length,
+                is_retry: true,
+            }),
+            Trial::Leap { .. } => {
+                self.curvature.forget();
+                Some(Trial::Em)
+            }
+            Trial::Revival => {
+                self.boldness /= 10.0;
+                Some(Trial::Em)
+            }
+            // Only rounding can make an EM step fall.
+            Trial::Em => self.last_resort(),
+        }
+    }
+
+    fn last_resort(&self) -> Option<Trial> {
+        (self.revival_promise() > self.negligible()).then_some(Trial::Revival)
+    }
+
+    /// Takes the M-step from the best point, learns from the step that led there, and returns
+    /// about twice the gain that EM is sure of.
+    fn survey(&mut self) -> f64 {
+        let Probe { point, tally } = &self.best;
+        let rates = self.rules.rates.len();
+        self.image.copy_from_slice(point);
+        (self.rules).maximise(
+            &tally.rates,
+            &mut self.image[..rates],
+            &mut self.evidence[..rates],
+        );
+        let students: f64 = tally.weights.iter().sum();
+        self.evidence[rates..].fill(students);
+        for (weight, count) in self.image[rates..].iter_mut().zip(&tally.weights) {
+            *weight = (count / students).max(LEAST_WEIGHT);
+        }
+
+        let mut em_promise = 0.0;
+        for (index, &value) in point.iter().enumerate() {
+            let (here, there, stretch) = if index < rates {
+                let (here, stretch) = to_root(value);
+                (here, to_root(self.image[index]).0, stretch)
+            } else {
+                (value.sqrt(), self.image[index].sqrt(), 1.0)
+            };
+            let information = 4.0 * stretch * self.evidence[index];
+            let slope = information * (there - here);
+            em_promise += slope * (there - here);
+            self.direction[index] = here - std::mem::replace(&mut self.position[index], here);
+            self.fall[index] = std::mem::replace(&mut self.slope[index], slope) - slope;
+            self.compliance[index] = if slope == 0.0 {
+                0.0
+            } else {
+                1.0 / information.max(1e-100)
+            };
+        }
+        if self.iterations > 1 && self.trial != Trial::Revival {
+            let is_concave = self
+                .curvature
+                .learn(&self.direction, &self.fall, &self.compliance);
+            self.momentum = if is_concave { 1.0 } else { 2.0 * self.momentum };
+        }
+        em_promise
+    }
+
+    fn leap(&self, length: f64, point: &mut [f64]) {
+        let rates = self.rules.rates.len();
+        for (index, value) in point.iter_mut().enumerate() {
+            let here = self.position[index];
+            let there = (here + length * self.direction[index]).max(KEEP * here);
+            *value = if self.slope[index] == 0.0 {
+                self.image[index]
+            } else if index < rates {
+                from_root(there.min(1.0 - KEEP * (1.0 - here)))
+            } else {
+                there * there
+            };
+        }
+        self.make_feasible(point);
+    }
+
+    fn make_feasible(&self, point: &mut [f64]) {
+        let (rates, weights) = point.split_at_mut(self.rules.rates.len());
+        self.rules.constrain(rates, &self.evidence);
+        let scale = 1.0 / weights.iter().sum::<f64>();
+        for weight in weights {
+            *weight = (*weight * scale).max(LEAST_WEIGHT);
+        }
+    }
+
+    /// The change that would revive each value, and the gain to first order.
+    fn revivals(&self) -> impl Iterator<Item = (f64, f64)> {
+        (self.best.point.iter().zip(&self.image).zip(&self.evidence)).map(
+            |((&here, &there), &evidence)| {
+                let (here, there, sign) = if here < 0.5 {
+                    (here, there, 1.0)
+                } else {
+                    (1.0 - here, 1.0 - there, -1.0)
+                };
+                if self.boldness * (there - here) <= here * there {
+                    return (0.0, 0.0);
+                }
+                let growth = 1.0 - here / there;
+                (
+                    sign * self.boldness * growth,
+                    evidence * self.boldness * growth * growth,
+                )
+            },
+        )
+    }
+
+    fn revival_promise(&self) -> f64 {
+        self.revivals().map(|(_, gain)| gain).sum()
+    }
+
+    fn revive(&self, point: &mut [f64]) {
+        for ((value, there), (change, _)) in point.iter_mut().zip(&self.image).zip(self.revivals())
+        {
+            *value = there + change;
+        }
+        self.make_feasible(point);
+    }
+}

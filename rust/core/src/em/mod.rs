@@ -1,0 +1,219 @@
+//! The one EM driver: several starts, acceleration, stopping and cancelling.
+//!
+//! A point is a model's rates followed by its mixing weights (the probabilities of knowledge
+//! states; tracing has none).
+
+mod climb;
+mod curvature;
+
+use rayon::prelude::*;
+
+use crate::rates::{Count, Rules};
+use crate::{Result, Watch};
+use climb::Climb;
+
+pub(crate) use curvature::dot;
+
+/// What an E-step finds at one point.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub log_likelihood: f64,
+    pub rates: Vec<Count>,
+    pub weights: Vec<f64>,
+}
+
+impl Tally {
+    pub fn new(rates: usize, weights: usize) -> Self {
+        Self {
+            log_likelihood: 0.0,
+            rates: vec![Count::default(); rates],
+            weights: vec![0.0; weights],
+        }
+    }
+
+    fn clear(&mut self) {
+        self.log_likelihood = 0.0;
+        self.rates.fill(Count::default());
+        self.weights.fill(0.0);
+    }
+
+    fn absorb(&mut self, other: &Self) {
+        self.log_likelihood += other.log_likelihood;
+        for (count, more) in self.rates.iter_mut().zip(&other.rates) {
+            count.yes += more.yes;
+            count.no += more.no;
+        }
+        for (weight, more) in self.weights.iter_mut().zip(&other.weights) {
+            *weight += more;
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Probe {
+    pub point: Vec<f64>,
+    pub tally: Tally,
+}
+
+impl Probe {
+    pub fn new(point: Vec<f64>, rates: usize) -> Self {
+        let tally = Tally::new(rates, point.len() - rates);
+        Self { point, tally }
+    }
+}
+
+/// Data, cut into shards by their size alone, with the E-step over one shard.
+pub trait Model: Sync {
+    /// How many starts climb side by side, for a kernel that holds one in each vector lane.
+    const SIDE_BY_SIDE: usize = 1;
+
+    fn shards(&self) -> usize;
+
+    /// Adds the shard's expected counts and log-likelihood to each probe's tally.
+    fn expect(&self, shard: usize, probes: &mut [Probe], watch: &Watch) -> Result<()>;
+}
+
+/// The E-step over all shards. Sums run in shard order, whatever the number of threads.
+pub fn expect(model: &impl Model, probes: &mut [Probe], watch: &Watch) -> Result<()> {
+    const SHARDS_IN_MEMORY: usize = 128;
+    watch.check()?;
+    probes.iter_mut().for_each(|probe| probe.tally.clear());
+    if model.shards() == 1 {
+        return model.expect(0, probes, watch);
+    }
+    let blank = probes.to_vec();
+    for first in (0..model.shards()).step_by(SHARDS_IN_MEMORY) {
+        let parts: Vec<_> = (first..model.shards().min(first + SHARDS_IN_MEMORY))
+            .into_par_iter()
+            .with_max_len(1)
+            .map(|shard| {
+                let mut part = blank.clone();
+                model.expect(shard, &mut part, watch).map(|()| part)
+            })
+            .collect::<Result<_>>()?;
+        for part in &parts {
+            for (probe, share) in probes.iter_mut().zip(part) {
+                probe.tally.absorb(&share.tally);
+            }
+        }
+    }
+    Ok(())
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stopping {
+    /// The gain in the objective that may be left on the table.
+    pub tolerance: f64,
+    /// The most E-steps that one start may take.
+    pub max_iterations: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stop {
+    Converged,
+    IterationLimit,
+    /// Fixed rates give some answer no chance at all.
+    Impossible,
+}
+
+#[derive(Clone, Debug)]
+pub struct Estimate {
+    /// The point, and the E-step at that very point.
+    pub probe: Probe,
+    pub objective: f64,
+    pub iterations: usize,
+    pub stop: Stop,
+}
+
+/// The best of several climbs, and how the others compare.
+#[derive(Clone, Debug)]
+pub struct Summit {
+    pub best: Estimate,
+    /// How many starts reached the best objective.
+    pub agreeing: usize,
+    /// The widest gap in a rate between the best start and one that the data cannot reject.
+    pub disagreement: f64,
+}
+
+/// Half the 95% point of chi-square with one degree of freedom.
+const NOT_REJECTED: f64 = 1.92;
+const SAME_SUMMIT: f64 = 0.005;
+
+/// Climbs from `starts` points, made as they are needed, and keeps the highest.
+pub fn fit<M: Model>(
+    model: &M,
+    rules: &Rules,
+    starts: usize,
+    start: impl Fn(usize) -> Vec<f64> + Sync,
+    stopping: Stopping,
+    watch: &Watch,
+) -> Result<Summit> {
+    let climb_group = |first: usize| {
+        let points = (first..starts.min(first + M::SIDE_BY_SIDE)).map(&start);
+        climb_together(model, rules, points, stopping, watch)
+    };
+    let mut estimates = if starts <= M::SIDE_BY_SIDE {
+        climb_group(0)?
+    } else {
+        let firsts = (0..starts).into_par_iter().step_by(M::SIDE_BY_SIDE);
+        let groups: Vec<_> = firsts
+            .with_max_len(1)
+            .map(climb_group)
+            .collect::<Result<_>>()?;
+        groups.into_iter().flatten().collect()
+    };
+
+    // Among equals the earliest start wins, so a rate that the data leave open comes from the
+    // plausible first start and not from a random one.
+    let highest = (estimates.iter().map(|estimate| estimate.objective)).fold(f64::MIN, f64::max);
+    let within = |margin: f64| move |estimate: &&Estimate| estimate.objective >= highest - margin;
+    let is_best = within(10.0 * stopping.tolerance);
+    let winner = (estimates.iter().position(|estimate| is_best(&estimate))).unwrap_or(0);
+    let best = &estimates[winner].probe;
+    let disagreement = (estimates.iter().filter(within(NOT_REJECTED)))
+        .flat_map(|rival| {
+            rival
+                .probe
+                .point
+                .iter()
+                .zip(&best.point)
+                .zip(&best.tally.rates)
+        })
+        .filter(|(_, count)| count.total() > 0.0)
+        .fold(0.0, |widest, ((theirs, ours), _)| {
+            f64::max(widest, (theirs - ours).abs())
+        });
+    let agreeing = estimates.iter().filter(within(SAME_SUMMIT)).count();
+    Ok(Summit {
+        best: estimates.swap_remove(winner),
+        agreeing,
+        disagreement,
+    })
+}
+
+fn climb_together(
+    model: &impl Model,
+    rules: &Rules,
+    points: impl Iterator<Item = Vec<f64>>,
+    stopping: Stopping,
+    watch: &Watch,
+) -> Result<Vec<Estimate>> {
+    let mut probes: Vec<_> = points
+        .map(|point| Probe::new(point, rules.rates.len()))
+        .collect();
+    let mut climbs: Vec<_> = (probes.iter().enumerate())
+        .map(|(number, probe)| (number, Climb::new(rules, stopping, probe)))
+        .collect();
+    let mut estimates = vec![None; probes.len()];
+    while !probes.is_empty() {
+        expect(model, &mut probes, watch)?;
+        for lane in (0..probes.len()).rev() {
+            if let Some(stop) = climbs[lane].1.advance(&mut probes[lane]) {
+                probes.swap_remove(lane);
+                let (number, climb) = climbs.swap_remove(lane);
+                estimates[number] = Some(climb.finish(stop));
+            }
+        }
+    }
+    Ok(estimates.into_iter().flatten().collect())
+}

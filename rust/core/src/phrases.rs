@@ -1,0 +1,74 @@
+//! Shares the work of long products.
+//!
+//! In both models a student's likelihood is a product with one factor per answer. Cut into short
+//! words, the same runs of factors recur across students. So each distinct word is multiplied out
+//! once per pass, as the product of its two halves, and a student costs one step per word.
+
+use hashbrown::HashMap;
+
+/// Names a factor; each model packs its own meaning into it.
+pub type Symbol = u64;
+
+#[derive(Clone, Copy)]
+pub enum Word {
+    Single(Symbol),
+    /// The first half and the second, both earlier in the dictionary.
+    Pair(u32, u32),
+}
+
+/// Weighted lists of words over one dictionary.
+pub struct Phrases {
+    pub dictionary: Vec<Word>,
+    pub weights: Vec<f64>,
+    words: Vec<u32>,
+    bounds: Vec<u32>,
+}
+
+impl Phrases {
+    pub fn new<'a, W>(phrases: impl Iterator<Item = (W, f64)>) -> Self
+    where
+        W: Iterator<Item = &'a [Symbol]>,
+    {
+        let mut all = Self {
+            dictionary: Vec::new(),
+            weights: Vec::new(),
+            words: Vec::new(),
+            bounds: vec![0],
+        };
+        let mut known = HashMap::with_capacity(128);
+        for (words, weight) in phrases {
+            for symbols in words {
+                let word = all.look_up(symbols, &mut known);
+                all.words.push(word);
+            }
+            all.bounds.push(all.words.len() as u32);
+            all.weights.push(weight);
+        }
+        all
+    }
+
+    fn look_up<'a>(
+        &mut self,
+        symbols: &'a [Symbol],
+        known: &mut HashMap<&'a [Symbol], u32>,
+    ) -> u32 {
+        if let Some(&word) = known.get(symbols) {
+            return word;
+        }
+        let word = if let [symbol] = symbols {
+            Word::Single(*symbol)
+        } else {
+            let (first, second) = symbols.split_at(symbols.len().div_ceil(2));
+            Word::Pair(self.look_up(first, known), self.look_up(second, known))
+        };
+        let index = self.dictionary.len() as u32;
+        self.dictionary.push(word);
+        known.insert(symbols, index);
+        index
+    }
+
+    #[inline(always)]
+    pub fn iter(&self) -> impl Iterator<Item = &[u32]> {
+        (self.bounds.windows(2)).map(|span| &self.words[span[0] as usize..span[1] as usize])
+    }
+}

@@ -1,0 +1,31 @@
+//! Building and inspecting knowledge structures. Cost follows the number of states, never 2^items.
+
+mod build;
+mod inspect;
+mod item_tree;
+mod skills;
+
+pub use build::{closure, from_clauses, transitive_closure};
+pub use inspect::{basis, fringes, is_space, is_well_graded, precedence};
+pub use item_tree::item_trees;
+pub use skills::{SkillStates, from_skills};
+
+use crate::{Error, Result, Watch};
+
+/// The most states that a builder may make, and the way to cancel it.
+#[derive(Clone, Copy)]
+pub struct Budget<'a> {
+    pub states: usize,
+    pub watch: &'a Watch,
+}
+
+impl Budget<'_> {
+    #[inline]
+    fn allows(&self, states: usize) -> Result<()> {
+        if states > self.states {
+            Err(Error::TooManyStates)
+        } else {
+            self.watch.check()
+        }
+    }
+}
