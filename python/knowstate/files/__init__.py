@@ -1,0 +1,1 @@
+"""What the tables that users bring mean, and the format of saved models."""

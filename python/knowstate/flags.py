@@ -1,0 +1,71 @@
+"""Reasons to doubt an estimate, in the same words for both models."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from knowstate.errors import counted, listing
+from knowstate.labels import Array
+from knowstate.rules import LOWER, UPPER, Rules
+
+#: A rate this close to a bound is on it.
+ON_BOUND = 1e-4
+#: An answer tells next to nothing if knowing raises its chance by less than this.
+UNINFORMATIVE = 0.01
+#: Fewer expected trials than this are no evidence.
+NO_EVIDENCE = 1e-3
+
+MEANINGS = {
+    "no evidence": "the data say nothing about the rate",
+    "on its upper bound": "the data would take the rate higher if they could",
+    "on its lower bound": "the data would take the rate lower, so it is probably understated",
+    "above .5": "an error that is likelier than not is hard to believe",
+    "uninformative": "those who know are no likelier to answer rightly than those who do not",
+}
+
+
+def on_cap(values: Array, rules: Rules) -> Array:
+    return (values >= rules.table[..., UPPER] - ON_BOUND) & ~rules.fixed
+
+
+def on_floor(values: Array, rules: Rules) -> Array:
+    return (values <= rules.table[..., LOWER] + ON_BOUND) & ~rules.fixed
+
+
+def rate_flags(values: Array, evidence: Array, rules: Rules) -> dict[str, Array]:
+    """From each flag to the labels that have it. The arrays are rates x labels."""
+    flags = {}
+    unknown = (evidence < NO_EVIDENCE) & ~rules.fixed
+    capped, floored = on_cap(values, rules), on_floor(values, rules)
+    for row, rate in enumerate(rules.rates):
+        flags[f"{rate}: no evidence"] = unknown[row]
+        flags[f"{rate} on its upper bound"] = capped[row] & ~unknown[row]
+        flags[f"{rate} on its lower bound"] = floored[row] & ~unknown[row]
+        if rate in ("guess", "slip"):
+            flags[f"{rate} above .5"] = (values[row] > 0.5 + ON_BOUND) & ~unknown[row]
+    noise = values[rules.rates.index("guess")] + values[rules.rates.index("slip")]
+    flags["uninformative"] = noise > 1 - UNINFORMATIVE
+    return flags
+
+
+def join_flags(flags: Mapping[str, Array]) -> Array:
+    """Each label's flags as one text, which is empty if it has none."""
+    kinds, kind_of_label = np.unique(np.array(list(flags.values())), axis=1, return_inverse=True)
+    names = np.array(list(flags))
+    return np.array(["; ".join(names[kind]) for kind in kinds.T], object)[kind_of_label.ravel()]
+
+
+def explain_flags(
+    flags: Mapping[str, Array], labels: Sequence[object], noun: str, meanings: Mapping[str, str]
+) -> list[str]:
+    """One sentence per kind of flag that occurs."""
+    sentences = []
+    for kind, meaning in meanings.items():
+        found = [has_it for name, has_it in flags.items() if name.endswith(kind)]
+        places = np.flatnonzero(np.any(found, axis=0))
+        if len(places):
+            names = listing((labels[place] for place in places.tolist()), most=5)
+            sentences.append(
+                f"{kind.capitalize()}, {counted(len(places), noun)} ({names}): {meaning}."
+            )
+    return sentences

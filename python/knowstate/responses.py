@@ -1,0 +1,83 @@
+"""Answers to one test."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knowstate.errors import InputError
+from knowstate.labels import Array, index_of
+from knowstate.results import Result, Summary, immutable
+
+
+@immutable
+class Responses(Result):
+    """Students' answers to a set of items, as `knowstate.read_responses` returns them."""
+
+    #: Rows x items: 1 is right, 0 is wrong and -1 is no answer.
+    answers: Array
+    #: How many students each row stands for.
+    counts: Array
+    items: tuple[Any, ...]
+    #: False if the items had no names of their own, so that they may be matched by position.
+    named: bool = True
+    row_labels: pd.Index | None = None
+    #: How the source was read.
+    notes: tuple[str, ...] = ()
+    left_out: tuple[tuple[str, int], ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.answers)
+
+    @property
+    def students(self) -> float:
+        """The number of students who answered anything."""
+        return float(self.counts[(self.answers >= 0).any(axis=1)].sum())
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """From each reason to the number of rows that were left out for it."""
+        return dict(self.left_out)
+
+    @property
+    def index(self) -> pd.Index:
+        return (
+            pd.RangeIndex(len(self), name="student") if self.row_labels is None else self.row_labels
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One column per item, with NaN for no answer, and `count` unless every count is 1."""
+        missing = self.answers < 0
+        values = np.where(missing, np.nan, self.answers) if missing.any() else self.answers
+        frame = pd.DataFrame(values, self.index, index_of(self.items), copy=True)
+        return frame if (self.counts == 1).all() else frame.assign(count=self.counts.copy())
+
+    def describe(self) -> Summary:
+        facts = {
+            "students": f"{self.students:,.10g}",
+            "items": len(self.items),
+            "missing answers": f"{np.average(self.answers < 0, 0, self.counts).mean():.1%}",
+        }
+        return Summary("Responses", facts, reading_notes(self.notes, self.dropped))
+
+
+def reading_notes(notes: tuple[str, ...], dropped: dict[str, int]) -> list[str]:
+    reasons = ", ".join(f"{count:,} ({reason})" for reason, count in dropped.items())
+    return [f"Read {'; '.join(notes)}."] * bool(notes) + [f"Rows left out: {reasons}."] * bool(
+        reasons
+    )
+
+
+def to_strings(answers: Array) -> Array:
+    """Each row as text, such as `01.1`, where the dot is no answer."""
+    signs = np.ascontiguousarray(np.frombuffer(b"01.", np.uint8)[answers])
+    return signs.view(f"S{answers.shape[1]}").ravel().astype(str)
+
+
+def from_strings(strings: list[str], items: int) -> Array:
+    """The reverse of `to_strings`; `?` and `-` are no answer too."""
+    joined = "".join(strings)
+    if set(map(len, strings)) - {items} or joined.strip("01.?-"):
+        raise InputError(f"every pattern must be {items} signs from 0, 1 and '.'")
+    signs = np.frombuffer(joined.encode(), np.uint8).reshape(len(strings), items)
+    return np.select([signs == ord("1"), signs == ord("0")], [1, 0], -1).astype(np.int8)

@@ -1,0 +1,1 @@
+"""Tables of cells, in files or in memory, with no idea what they mean."""
