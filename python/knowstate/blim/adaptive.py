@@ -1,0 +1,186 @@
+"""Adaptive testing."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knowstate import limits, parallel
+from knowstate.blim.diagnosis import Diagnosis
+from knowstate.blim.matching import match
+from knowstate.blim.model import Model
+from knowstate.errors import InputError, listing
+from knowstate.labels import Array, index_of, locate
+from knowstate.responses import Responses
+from knowstate.results import Result, Saveable, Summary, immutable, table
+from knowstate.tables.table import NO_ANSWER
+
+
+class AdaptiveTest(Saveable):
+    """One student's test in progress. It can be saved, loaded and resumed.
+
+    while (item := test.next_item()) is not None:
+        test.answer(item, ask(item))
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        confidence: float = 0.9,
+        max_items: int | None = None,
+        answers: Iterable[tuple[Any, Any]] = (),
+    ) -> None:
+        items = model.structure.items
+        self.model = model
+        self.confidence = limits.number("confidence", confidence)
+        self.max_items = len(items) if max_items is None else limits.whole("max_items", max_items)
+        self._asked: list[tuple[int, bool]] = []
+        self._record(list(answers))
+
+    def _record(self, answers: list[tuple[Any, Any]]) -> None:
+        asked = list(self._asked)
+        for item, correct in answers:
+            place = int(locate([item], self.model.structure.items, "item", "the answer")[0])
+            if not isinstance(correct, Integral | float | np.bool_) or correct not in (0, 1):
+                raise InputError(
+                    f"the answer to {listing([item])} is {correct!r}; use 1 or True, or 0 or False"
+                )
+            if place in dict(asked):
+                raise InputError(f"item {listing([item])} has been answered already")
+            asked.append((place, bool(correct)))
+        standing = self.model.core.assess(asked, self.confidence)
+        if standing is None:
+            raise InputError(
+                "rates of exactly 0 or 1 make this answer impossible; allow the rates some room"
+            )
+        self._asked, self._standing = asked, standing
+
+    def answer(self, item: Any, correct: Any) -> None:
+        """Record the answer to any item that has none yet."""
+        self._record([(item, correct)])
+
+    def next_item(self) -> Any:
+        """The item whose answer says most about the state, or None if the test is over."""
+        place = self._standing["next_item"]
+        is_over = place is None or len(self._asked) >= self.max_items
+        return None if is_over else self.model.structure.items[place or 0]
+
+    @property
+    def finished(self) -> bool:
+        return self.next_item() is None
+
+    @property
+    def answers(self) -> dict[Any, bool]:
+        return {self.model.structure.items[place]: right for place, right in self._asked}
+
+    @property
+    def state(self) -> int:
+        """The likeliest state, as a row of `structure.to_frame()`."""
+        return self._standing["state"]
+
+    @property
+    def probability(self) -> float:
+        """The posterior probability of the likeliest state."""
+        return self._standing["probability"]
+
+    @property
+    def information(self) -> pd.Series:
+        """Per item, the bits that its answer is expected to give."""
+        return pd.Series(
+            self._standing["information"], index_of(self.model.structure.items, "item"), copy=True
+        )
+
+    def diagnosis(self) -> Diagnosis:
+        answers = np.full((1, len(self.model.structure.items)), NO_ANSWER, np.int8)
+        for place, right in self._asked:
+            answers[0, place] = right
+        return self.model.diagnose(Responses(answers, np.ones(1), self.model.structure.items))
+
+    def __repr__(self) -> str:
+        [state] = self.model.structure.state_names(np.array([self.state]))
+        return (
+            f"Adaptive test after {len(self._asked)} items: {state} with probability "
+            f"{self.probability:.3f}"
+        )
+
+
+@immutable
+class AdaptiveSimulation(Result):
+    """How long adaptive tests are, and how often they are right."""
+
+    model: Model
+    confidence: float
+    #: Per student: items asked, state found, its probability, the full test's state, the true one.
+    results: Array
+    counts: Array
+
+    @table
+    def students(self) -> pd.DataFrame:
+        columns = ["items_asked", "state", "probability", "full_test_state", "true_state"]
+        frame = pd.DataFrame(self.results, columns=columns).dropna(axis=1)
+        return frame.astype({name: int for name in frame if name != "probability"})
+
+    def _mean(self, values: Array) -> float:
+        return float(np.average(values, weights=self.counts))
+
+    @property
+    def mean_length(self) -> float:
+        return self._mean(self.results[:, 0])
+
+    @property
+    def agreement(self) -> float:
+        """The share of students for whom the full test points to the same state."""
+        return self._mean(self.results[:, 1] == self.results[:, 3])
+
+    @property
+    def item_agreement(self) -> float:
+        """The share of items on whose mastery the two tests' states agree."""
+        bits = self.model.structure.bits
+        found, full = (bits.words[self.results[:, column].astype(int)] for column in (1, 3))
+        return 1 - self._mean(np.bitwise_count(found ^ full).sum(axis=1)) / bits.universe
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of simulated students whose true state is found; None for real students."""
+        return (
+            None
+            if np.isnan(self.results[0, 4])
+            else self._mean(self.results[:, 1] == self.results[:, 4])
+        )
+
+    def describe(self) -> Summary:
+        confident = self._mean(self.results[:, 2] >= self.confidence)
+        facts = {
+            "students": int(self.counts.sum()),
+            "items asked": f"{self.mean_length:.1f} of {len(self.model.structure.items)} on "
+            "average",
+            f"reached confidence {self.confidence:g}": f"{confident:.1%}",
+            "same state as the full test": f"{self.agreement:.1%}",
+            "same mastery per item": f"{self.item_agreement:.1%}",
+        }
+        if self.accuracy is not None:
+            facts["true state found"] = f"{self.accuracy:.1%}"
+            facts["found by the full test"] = (
+                f"{self._mean(self.results[:, 3] == self.results[:, 4]):.1%}"
+            )
+        return Summary("Adaptive testing", facts)
+
+
+def simulate(
+    test: AdaptiveTest, students: Any, seed: int, threads: int | None
+) -> AdaptiveSimulation:
+    model, answers = test.model, None
+    if np.isscalar(students) and not isinstance(students, str):
+        counts = np.ones(parallel.replicates_of(students, 5, "students"))
+    else:
+        responses, _ = match(students, model.structure, partial=True)
+        model.diagnose(responses)  # Refuses impossible answers.
+        answers, counts = responses.answers, responses.counts
+    stopping = (test.confidence, test.max_items)
+    results = model.core.simulate_assessments(
+        answers, stopping, len(counts), limits.seed_of(seed), limits.threads_of(threads)
+    )
+    return AdaptiveSimulation(model, test.confidence, results, counts)

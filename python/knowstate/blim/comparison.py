@@ -1,0 +1,348 @@
+"""Deciding between structures along a falling cap."""
+
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from knowstate import limits, parallel
+from knowstate.blim.bootstrap import replica_of
+from knowstate.blim.fitting import Fit, Relaxation, fit
+from knowstate.blim.matching import match
+from knowstate.blim.replicates import CONVERGED, G2, POINT, X2, refit
+from knowstate.errors import InputError, counted, listing
+from knowstate.labels import Array
+from knowstate.responses import reading_notes
+from knowstate.results import Reportable, Summary, immutable, table
+from knowstate.rules import PerRate
+from knowstate.structure import Structure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+BOUNDS = (1.0, 0.5, 0.25, 0.1)
+CRITERIA = {
+    "bic": "BIC, which charges ln(students) for each identified parameter",
+    "aic": "AIC, which charges 2 for each identified parameter",
+    "g2": "G2, which charges nothing for parameters and so favours larger structures",
+    "x2": "X2, which charges nothing for parameters and so favours larger structures",
+}
+#: A lead of less than this is no clear win.
+CLOSE = 2.0
+
+
+@immutable
+class Comparison(Reportable):
+    """Every candidate fitted under every bound, as `knowstate.blim.compare` returns them."""
+
+    names: tuple[Any, ...]
+    bounds: tuple[float, ...]
+    criterion: str
+    #: By bound, then by candidate.
+    grid: tuple[tuple[Fit, ...], ...]
+    #: Bounds x generators x candidates: the share of replicates won; None without a bootstrap.
+    shares: Array | None = None
+    replicates: int = 0
+    not_converged: int = 0
+
+    @property
+    def _scores(self) -> Array:
+        return np.array([[getattr(each, self.criterion) for each in row] for row in self.grid])
+
+    @property
+    def rule(self) -> str:
+        """How `best` is chosen."""
+        return f"the lowest mean over the bounds of {CRITERIA[self.criterion]}"
+
+    @property
+    def best(self) -> Any:
+        return self.names[self._scores.mean(axis=0).argmin()]
+
+    @property
+    def winners(self) -> dict[float, Any]:
+        """The best candidate under each bound."""
+        return {
+            bound: self.names[row.argmin()]
+            for bound, row in zip(self.bounds, self._scores, strict=True)
+        }
+
+    @property
+    def bounds_agree(self) -> bool:
+        return len(set(self.winners.values())) == 1
+
+    def fit(self, name: Any = None, bound: float | None = None) -> Fit:
+        """One of the fits: by default the best candidate's, under the highest bound."""
+        name, bound = (
+            self.best if name is None else name,
+            max(self.bounds) if bound is None else bound,
+        )
+        if name not in self.names or bound not in self.bounds:
+            raise InputError(
+                f"the comparison has the candidates {listing(self.names)} and the bounds "
+                f"{self.bounds}"
+            )
+        return self.grid[self.bounds.index(bound)][self.names.index(name)]
+
+    def relax(self, *, ceiling: float = 0.5, step: float = 0.05) -> Relaxation:
+        """Raise the winner's binding caps, from the lowest bound, until its rates are interior."""
+        return self.fit(bound=min(self.bounds)).relax(ceiling=ceiling, step=step)
+
+    @table
+    def ranking(self) -> pd.DataFrame:
+        """The candidates from best to worst, with the criterion's mean and its lead."""
+        mean = self._scores.mean(axis=0)
+        columns = {
+            "candidate": list(self.names),
+            "states": [len(each.structure) for each in self.grid[0]],
+            "rank": [each.rank for each in self.grid[0]],
+            f"mean_{self.criterion}": mean,
+            "behind": mean - mean.min(),
+        }
+        return pd.DataFrame(columns).sort_values("behind", kind="stable").set_index("candidate")
+
+    @table
+    def wins(self) -> pd.DataFrame:
+        """How often each candidate (columns) wins on data simulated from each generator."""
+        if self.shares is None:
+            raise InputError("this comparison has no bootstrap; pass bootstrap=200 to compare")
+        rows = pd.MultiIndex.from_product([self.bounds, self.names], names=["bound", "generator"])
+        return pd.DataFrame(self.shares.reshape(len(rows), -1), rows, list(self.names))
+
+    @table
+    def table(self) -> pd.DataFrame:
+        """A row per bound and candidate, the best first within each bound."""
+        statistics = ("rank", "log_likelihood", "g2", "x2", "aic", "bic", "converged")
+        rows = [
+            {
+                "bound": bound,
+                "candidate": self.names[at],
+                "place": place,
+                "states": len(fits[at].structure),
+                **{name: getattr(fits[at], name) for name in statistics},
+                "rates_on_bound": int(fits[at].binding.sum()),
+            }
+            for bound, fits, scores in zip(self.bounds, self.grid, self._scores, strict=True)
+            for place, at in enumerate(scores.argsort(kind="stable"), 1)
+        ]
+        return pd.DataFrame(rows)
+
+    def plot_bounds(self) -> "Figure":
+        """Each candidate's G2 and criterion as the bound falls."""
+        from knowstate.plots.blim import plot_bounds
+
+        return plot_bounds(self.table, self.names, self.criterion)
+
+    def describe(self) -> Summary:
+        ranking, winner = self.ranking, self.fit()
+        verdict = [f"{listing([self.best])} is best, by {self.rule}."]
+        if len(ranking) > 1 and ranking["behind"].iloc[1] < CLOSE:
+            verdict.append(
+                f"It is too close to call: {listing(ranking.index[1:2])} is less than {CLOSE:g} "
+                "behind."
+            )
+        if self.bounds_agree:
+            verdict.append("It wins under every bound.")
+        else:
+            winners = ", ".join(
+                f"{listing([name])} at {bound:g}" for bound, name in self.winners.items()
+            )
+            verdict.append(
+                f"The bounds disagree: the winner is {winners}. The choice depends on how much "
+                "noise you can believe."
+            )
+        if large := [
+            name for name in self.names if self.fit(name).rank > winner.responses.students
+        ]:
+            verdict.append(
+                f"There are fewer students than parameters in {listing(large)}, so no criterion "
+                "is reliable. A bootstrap shows how far to trust it."
+            )
+        if self.shares is not None:
+            own_wins = self.shares.mean(axis=0).diagonal()
+            if unseen := [
+                name for name, share in zip(self.names, own_wins, strict=True) if share < 0.5
+            ]:
+                verdict.append(
+                    f"Even if {listing(unseen)} were true, it would lose most data sets of this "
+                    "size, so its loss here says little."
+                )
+        if not self.table["converged"].all() or self.not_converged:
+            verdict.append(
+                f"{counted((~self.table['converged']).sum() + self.not_converged, 'fit')} did "
+                "not converge."
+            )
+        verdict.append(
+            "The best of these need not fit. Next, bootstrap the winner, and raise its binding "
+            "caps with relax."
+        )
+        tables = {"Ranking": ranking, "Fits": self.table.drop(columns="converged")}
+        if self.shares is not None:
+            tables[f"Share of {self.replicates} simulated data sets won"] = self.wins
+        facts = {
+            "candidates": len(self.names),
+            "students": winner.facts()["students"],
+            "best": str(self.best),
+        }
+        return Summary(
+            "Comparison of knowledge structures",
+            facts,
+            verdict + reading_notes(winner.responses.notes, winner.responses.dropped),
+            tables,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        found = {
+            name: getattr(self, name)
+            for name in ("best", "rule", "bounds_agree", "ranking", "table")
+        }
+        return {
+            **found,
+            "wins": None if self.shares is None else self.wins,
+            "verdict": self.describe().verdict,
+        }
+
+    def _figures(self) -> dict[str, "Figure"]:
+        return {
+            "Fit as the bound falls": self.plot_bounds(),
+            "The winner's rates under the highest bound": self.fit().plot_rates(),
+        }
+
+    def _settings(self) -> Mapping[str, str]:
+        shared = {
+            name: value
+            for name, value in self.fit()._settings().items()
+            if name not in ("max_slip", "max_guess")
+        }
+        return {
+            **shared,
+            "bounds": repr(self.bounds),
+            "criterion": self.criterion,
+            "bootstrap": str(self.replicates),
+        }
+
+
+def compare(
+    responses: Any,
+    candidates: Mapping[Any, Any],
+    *,
+    bounds: Iterable[float] = BOUNDS,
+    criterion: str = "bic",
+    bootstrap: int = 0,
+    monotone: bool = True,
+    priors: PerRate = None,
+    fixed: PerRate = None,
+    ties: PerRate = None,
+    starts: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Comparison:
+    """Fit each named structure with all rates capped at each of `bounds`, and rank them.
+
+    Args:
+        criterion: `bic`, `aic`, `g2` or `x2`. The lowest mean over the bounds is best.
+        bootstrap: Also simulate this many data sets from each fit, and count who wins them.
+
+    The other options are those of `fit`.
+    """
+    if not isinstance(candidates, Mapping) or not candidates:
+        raise InputError(
+            "candidates must map a name to each structure, such as {'theory A': a, 'theory B': b}"
+        )
+    caps = bounds_of("bounds", bounds)
+    limits.one_of("criterion", criterion, CRITERIA)
+    replicates = (
+        0
+        if bootstrap == 0
+        else parallel.replicates_of(bootstrap, POINT * len(candidates), "bootstrap")
+    )
+    structures: list[Structure] = []
+    for name, given in candidates.items():
+        try:
+            if not structures:
+                responses, structure = match(responses, given)
+            else:
+                structure = match(responses, given)[1]
+                structure = structure.project(responses.items) if responses.named else structure
+        except InputError as error:
+            raise InputError(f"candidate {name!r}: {error}") from None
+        structures.append(structure)
+
+    options: dict[str, Any] = {
+        "monotone": monotone,
+        "priors": priors,
+        "fixed": fixed,
+        "ties": ties,
+        "starts": starts,
+        "seed": seed,
+    }
+    options["threads"] = parallel.threads_per_task(threads, executor)
+    tasks = [
+        partial(fit, responses, structure, max_slip=cap, max_guess=cap, **options)
+        for cap in caps
+        for structure in structures
+    ]
+    fits = iter(parallel.gather(tasks, executor))
+    comparison = Comparison(
+        tuple(candidates),
+        caps,
+        criterion,
+        tuple(tuple(next(fits) for _ in structures) for _ in caps),
+    )
+    return (
+        _with_bootstrap(comparison, replicates, seed, threads, executor, progress)
+        if replicates
+        else comparison
+    )
+
+
+def bounds_of(name: str, bounds: Any) -> tuple[float, ...]:
+    listed = list(bounds) if isinstance(bounds, Iterable) else [bounds]
+    if not listed:
+        raise InputError(f"{name} must hold at least one number")
+    return tuple(sorted({limits.number(name, bound, 1e-6) for bound in listed}, reverse=True))
+
+
+def _with_bootstrap(
+    comparison: Comparison,
+    replicates: int,
+    seed: int,
+    threads: int | None,
+    executor: Executor | None,
+    progress: bool | None,
+) -> Comparison:
+    size, statistic = len(comparison.names), X2 if comparison.criterion == "x2" else G2
+    shares: list[Array] = []
+    not_converged = 0
+    with parallel.progress_bar(replicates * size * len(comparison.bounds), progress) as advance:
+        for fits, scores in zip(comparison.grid, comparison._scores, strict=True):
+            # On the same data, each criterion is G2 (or X2) plus a constant of the candidate.
+            penalties = scores - [each.x2 if statistic == X2 else each.g2 for each in fits]
+            rivals = [replica_of(each, starts=1) for each in fits]
+            for generator in fits:
+                first = len(shares) * limits.MOST["replicates"]
+                results = refit(
+                    generator,
+                    (generator.booklets.items, generator.booklets.students),
+                    rivals,
+                    kept=0,
+                    numbers=range(first, first + replicates),
+                    seed=seed,
+                    threads=threads,
+                    executor=executor,
+                    progress=advance,
+                )
+                winners = (results[..., statistic] + penalties).argmin(axis=1)
+                shares.append(np.bincount(winners, minlength=size) / replicates)
+                not_converged += int((results[..., CONVERGED] == 0).sum())
+    return replace(
+        comparison,
+        shares=np.reshape(shares, (-1, size, size)),
+        replicates=replicates,
+        not_converged=not_converged,
+    )

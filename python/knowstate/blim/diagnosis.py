@@ -1,0 +1,163 @@
+"""What a model says about each student."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from knowstate import _core, limits
+from knowstate.bitsets import BitSets
+from knowstate.errors import InputError, listing
+from knowstate.labels import Array, index_of, texts
+from knowstate.responses import Responses, to_strings
+from knowstate.results import Result, Summary, immutable, table
+from knowstate.structure import Skills, Structure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@immutable
+class Diagnosis(Result):
+    """Posterior probabilities, with a row per row of the responses."""
+
+    structure: Structure
+    point: Array
+    responses: Responses
+    threads: int | None
+
+    def _ask(self, features: BitSets) -> "_core.Diagnosis":
+        limits.within(
+            "numbers in one result",
+            len(self.responses) * features.universe,
+            "; diagnose fewer students at a time",
+        )
+        answers = (self.responses.answers, self.responses.counts)
+        return _core.Blim(self.structure.bits, self.point).diagnose(answers, features, self.threads)
+
+    @cached_property
+    def _found(self) -> "_core.Diagnosis":
+        return self._ask(self.structure.bits)
+
+    def _frame(self, found: "_core.Diagnosis", labels: Sequence[Any]) -> pd.DataFrame:
+        values = found["features"].take(found["pattern"].view(np.intp), axis=0)
+        return pd.DataFrame(values, self.responses.index, index_of(labels), copy=False)
+
+    @property
+    def log_probability(self) -> Array:
+        """The logarithm of each row's probability under the model."""
+        return self._found["log_probability"][self._found["pattern"]]
+
+    @property
+    def mastery(self) -> pd.DataFrame:
+        """Students x items: the probability that the item is mastered."""
+        return self._frame(self._found, self.structure.items)
+
+    @table
+    def state(self) -> pd.DataFrame:
+        """The likeliest `state` (its row in the structure), its `probability` and `items`."""
+        found = self._found
+        states, kinds = np.unique(found["state"].view(np.intp), return_inverse=True)
+        names = np.array(self.structure.state_names(states), object)
+        columns = {
+            "state": states[kinds],
+            "probability": found["probability"],
+            "items": names[kinds],
+        }
+        return (
+            pd.DataFrame(columns)
+            .take(found["pattern"].view(np.intp))
+            .set_axis(self.responses.index)
+        )
+
+    @table
+    def ready(self) -> pd.DataFrame:
+        """Students x items: the probability that the item is one to learn next."""
+        return self._frame(self._ask(self.structure.outer_fringe_bits), self.structure.items)
+
+    @property
+    def _skills(self) -> Skills:
+        if self.structure.skills is None:
+            raise InputError("mastery per skill needs a structure made by Structure.from_skills")
+        return self.structure.skills
+
+    @table
+    def skills(self) -> pd.DataFrame:
+        """Students x skills: the probability of a state that proves the skill."""
+        return self._frame(self._ask(self._skills.certain), self._skills.names)
+
+    @table
+    def skills_undecided(self) -> pd.DataFrame:
+        """Students x skills: the probability of a state in which the items leave the skill open.
+
+        Mastery of a skill lies between `skills` and `skills + skills_undecided`.
+        """
+        names, certain, possible = self._skills
+        return self._frame(self._ask(certain.like(possible.words & ~certain.words)), names)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The likeliest state, the likeliest item to learn next, and mastery per item and skill."""
+        ready = self.ready.to_numpy()
+        next_item = np.array(texts(self.structure.items), object)[ready.argmax(axis=1)]
+        parts = [
+            self.state.assign(learn_next=np.where(ready.max(axis=1) > 0.01, next_item, "")),
+            self.mastery.add_prefix("item "),
+        ]
+        if self.structure.skills:
+            parts += [
+                self.skills.add_prefix("skill "),
+                self.skills_undecided.add_prefix("undecided "),
+            ]
+        return pd.concat(parts, axis=1).rename_axis("student")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"students": self.to_frame()}
+
+    def plot_mastery(self) -> "Figure":
+        """Students x items as a picture, both in order of mastery."""
+        from knowstate.plots.blim import plot_mastery
+
+        return plot_mastery(self.mastery)
+
+    def describe(self) -> Summary:
+        def mean(frame: pd.DataFrame) -> Array:
+            return np.average(frame, 0, self.responses.counts)
+
+        items = {"mastery": mean(self.mastery), "ready": mean(self.ready)}
+        tables = {
+            "Students": self.to_frame().iloc[:, :4][["probability", "learn_next", "items"]],
+            "The class, by item": pd.DataFrame(items, index_of(self.structure.items, "item")),
+        }
+        verdict = []
+        if self.structure.skills:
+            skills = {"mastery": mean(self.skills), "undecided": mean(self.skills_undecided)}
+            tables["The class, by skill"] = pd.DataFrame(
+                skills, index_of(self._skills.names, "skill")
+            )
+            verdict = [
+                f"The items cannot tell the skills {listing(group)} apart."
+                for group in self.structure.indistinguishable_skills()
+            ]
+            if skills["undecided"].any():
+                verdict.append(
+                    "A skill is undecided where every item that needs it is failed, or solved, "
+                    "for other reasons."
+                )
+        return Summary("Diagnosis", {"rows": len(self.responses)}, verdict, tables)
+
+
+def diagnose(
+    structure: Structure, point: Array, responses: Responses, threads: int | None
+) -> Diagnosis:
+    diagnosis = Diagnosis(structure, point, responses, threads)
+    impossible = np.isneginf(diagnosis.log_probability)
+    if impossible.any():
+        row = int(impossible.argmax())
+        answers = to_strings(responses.answers[[row]])[0]
+        raise InputError(
+            f"the answers {answers} in row {responses.index[row]} of the responses are impossible: "
+            "rates of exactly 0 or 1 leave no state that could give them; allow the rates some room"
+        )
+    return diagnosis

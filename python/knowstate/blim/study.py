@@ -1,0 +1,244 @@
+"""The simulation study of Stefanutti and Robusto (2009): can the true structure be recovered?"""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from knowstate import limits, parallel
+from knowstate.blim.comparison import BOUNDS, bounds_of
+from knowstate.blim.model import RATES, Model
+from knowstate.blim.replicates import CONVERGED, G2, POINT, X2, Candidate, refit
+from knowstate.errors import InputError, counted
+from knowstate.labels import Array
+from knowstate.results import Result, Summary, immutable, table
+from knowstate.rules import make_rules
+from knowstate.search import make_search
+from knowstate.structure import Structure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+#: Rival structures differ by tens in G2, so nothing is gained by searching further than this.
+STUDY_TOLERANCE = 1e-4
+
+
+@immutable
+class Study(Result):
+    """What `knowstate.blim.recovery_study` finds."""
+
+    #: The true model at each of `true_bounds`.
+    generators: tuple[Model, ...]
+    #: The first is the true structure, or else the nearest to it.
+    names: tuple[str, ...]
+    structures: tuple[Structure, ...]
+    true_bounds: tuple[float, ...]
+    fit_bounds: tuple[float, ...]
+    #: True bounds x data sets x fit bounds x candidates x (log-likelihood, G2, X2, converged).
+    results: Array
+    #: True bounds x fit bounds x candidates x parameters: the mean over the data sets.
+    estimates: Array
+
+    @property
+    def not_converged(self) -> int:
+        return int((self.results[..., CONVERGED] == 0).sum())
+
+    @table
+    def candidates(self) -> pd.DataFrame:
+        """Each candidate's size, and its discrepancy from the true structure."""
+        rows = [
+            (len(each), *each.discrepancy(self.generators[0].structure)) for each in self.structures
+        ]
+        return pd.DataFrame(
+            rows, pd.Index(self.names, name="candidate"), ["states", "discrepancy", "sd"]
+        )
+
+    @table
+    def table(self) -> pd.DataFrame:
+        """`p0`, the share of data sets that the first candidate wins, and mean statistics."""
+        statistics = np.moveaxis(self.results[..., [G2, X2]], (1, 3), (3, 4))
+        levels = [self.true_bounds, self.fit_bounds, ["g2", "x2"]]
+        rows = pd.MultiIndex.from_product(levels, names=["true_bound", "fit_bound", "statistic"])
+        frame = pd.DataFrame(
+            statistics.mean(axis=3).reshape(len(rows), -1),
+            rows,
+            [f"mean_{name}" for name in self.names],
+        )
+        frame.insert(
+            0, "p0", (statistics[..., 0] < statistics[..., 1:].min(axis=-1)).mean(axis=-1).ravel()
+        )
+        return frame.reset_index()
+
+    def plot_p0(self) -> "Figure":
+        """The paper's Figure 1, for G2 and for X2."""
+        from knowstate.plots.study import plot_p0
+
+        return plot_p0(self.table)
+
+    def plot_statistics(self, statistic: str = "x2") -> "Figure":
+        """The paper's Figure 2: each candidate's mean `g2` or `x2`."""
+        from knowstate.plots.study import plot_statistics
+
+        return plot_statistics(
+            self.table, self.names, limits.one_of("statistic", statistic, ("g2", "x2"))
+        )
+
+    def plot_recovery(self, true_bound: float, fit_bound: float) -> "Figure":
+        """The paper's Figures 3 to 6: true parameters against their mean estimates."""
+        from knowstate.plots.study import plot_recovery
+
+        if true_bound not in self.true_bounds or fit_bound not in self.fit_bounds:
+            raise InputError(
+                f"the study has the true bounds {self.true_bounds} and the fit bounds "
+                f"{self.fit_bounds}"
+            )
+        noise = self.true_bounds.index(true_bound)
+        estimates = self.estimates[noise, self.fit_bounds.index(fit_bound)]
+        return plot_recovery(
+            self.generators[noise],
+            dict(zip(self.names[:2], estimates, strict=False)),
+            true_bound,
+            fit_bound,
+        )
+
+    def figures(self) -> dict[str, "Figure"]:
+        """Those of the paper's six figures that this study has the bounds for."""
+        figures = {"figure1": self.plot_p0(), "figure2": self.plot_statistics()}
+        for number, (true, fitted) in enumerate([(1, 1), (0.5, 1), (0.5, 0.25), (0.1, 0.25)], 3):
+            if true in self.true_bounds and fitted in self.fit_bounds:
+                figures[f"figure{number}"] = self.plot_recovery(true, fitted)
+        return figures
+
+    def describe(self) -> Summary:
+        facts = {
+            "data sets per noise level": self.results.shape[1],
+            "fits": self.results[..., 0].size,
+        }
+        verdict = [
+            f"p0 is the share of data sets in which {self.names[0]!r} has the lowest statistic."
+        ]
+        verdict += [f"{counted(self.not_converged, 'fit')} did not converge."] * bool(
+            self.not_converged
+        )
+        return Summary(
+            "Recovery study", facts, verdict, {"Candidates": self.candidates, "Results": self.table}
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "table": self.table,
+            "candidates": self.candidates,
+            "not_converged": self.not_converged,
+        }
+
+
+def recovery_study(
+    *,
+    items: int = 20,
+    states: int = 200,
+    students: int = 1000,
+    data_sets: int = 100,
+    wrong_structures: int = 2,
+    distances: Iterable[float] | None = None,
+    true_bounds: Iterable[float] = BOUNDS,
+    fit_bounds: Iterable[float] = BOUNDS,
+    monotone: bool = False,
+    starts: int = 1,
+    seed: int = 0,
+    threads: int | None = None,
+    executor: Executor | None = None,
+    progress: bool | None = None,
+) -> Study:
+    """Simulate from a random structure, and see how often it beats other random structures.
+
+    The defaults are the paper's design. Rates are drawn once per noise level, uniformly below each
+    of `true_bounds`, and every candidate is fitted under each of `fit_bounds`.
+
+    With `distances`, the true structure is not a candidate. The candidates lie at these
+    discrepancies from it, and `p0` is how often the nearest wins.
+    """
+    noise, caps = bounds_of("true_bounds", true_bounds), bounds_of("fit_bounds", fit_bounds)
+    search = make_search(monotone, starts, seed, STUDY_TOLERANCE)
+    random = np.random.default_rng(search.seed)
+    truth, *wrong = (
+        Structure.random(items, states, seed=int(random.integers(2**63)))
+        for _ in range(1 + limits.whole("wrong_structures", wrong_structures, 1, 1000))
+    )
+    structures = {"true": truth} | {f"wrong_{number}": each for number, each in enumerate(wrong, 1)}
+    if distances is not None:
+        wanted = sorted({limits.number("a distance", distance, 0, items) for distance in distances})
+        if len(wanted) < 2:
+            raise InputError("distances must hold at least two different numbers")
+        structures = {
+            f"distance_{distance:g}": _at_distance(truth, distance, random) for distance in wanted
+        }
+    weights = random.uniform(size=states)
+    generators = tuple(
+        Model(
+            truth,
+            slip=random.uniform(0, most, items),
+            guess=random.uniform(0, most, items),
+            probability=weights / weights.sum(),
+        )
+        for most in noise
+    )
+
+    candidates = [
+        Candidate.of(
+            each.bits,
+            make_rules(RATES, truth.items, "item", monotone=monotone, max_slip=cap, max_guess=cap),
+            search,
+        )
+        for cap in caps
+        for each in structures.values()
+    ]
+    kept = 2 * items + states
+    data_sets = parallel.replicates_of(data_sets, len(candidates) * (POINT + kept), "data_sets")
+    design = (np.ones((1, items), bool), np.array([float(limits.whole("students", students))]))
+    results, estimates = [], []
+    with parallel.progress_bar(data_sets * len(noise), progress) as advance:
+        for level, generator in enumerate(generators):
+            first = level * limits.MOST["replicates"]
+            rows = refit(
+                generator,
+                design,
+                candidates,
+                kept=kept,
+                numbers=range(first, first + data_sets),
+                seed=seed,
+                threads=threads,
+                executor=executor,
+                progress=advance,
+            ).reshape(data_sets, len(caps), len(structures), -1)
+            results.append(rows[..., :POINT].copy())
+            estimates.append(rows[..., POINT:].mean(axis=0))
+    return Study(
+        generators,
+        tuple(structures),
+        tuple(structures.values()),
+        noise,
+        caps,
+        np.array(results),
+        np.array(estimates),
+    )
+
+
+def _at_distance(truth: Structure, distance: float, random: np.random.Generator) -> Structure:
+    """Flips ever more items, evenly over the states, until the discrepancy is reached."""
+    members = truth.bits.unpack()
+    turns = random.random(members.shape).argsort(axis=1) + random.random((len(members), 1))
+    turns[:2] = np.inf  # The empty and the full state stay.
+    low, high = 0.0, len(truth.items) / 2
+    for _ in range(20):
+        middle = (low + high) / 2
+        flipped = Structure.of_states(truth.items, members ^ (turns < middle), named=False)
+        reached = flipped.discrepancy(truth).mean
+        low, high = (middle, high) if reached < distance else (low, middle)
+    if abs(reached - distance) > 0.1:
+        raise InputError(
+            f"no structure of this size lies at distance {distance:g}; the nearest found is "
+            f"{reached:.2f}"
+        )
+    return flipped
