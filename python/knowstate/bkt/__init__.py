@@ -1,0 +1,28 @@
+"""Practice over time: Bayesian knowledge tracing."""
+
+from knowstate.bkt.bootstrap import Bootstrap
+from knowstate.bkt.evaluation import Difference, Evaluation
+from knowstate.bkt.family import Family
+from knowstate.bkt.fitted import Fit
+from knowstate.bkt.fitting import fit
+from knowstate.bkt.model import Model, Regression
+from knowstate.bkt.priors import BECK_CHANG, WEAK
+from knowstate.bkt.pybkt import from_pybkt
+from knowstate.bkt.tracker import Tracker
+from knowstate.bkt.validation import cross_validate
+
+__all__ = [
+    "BECK_CHANG",
+    "WEAK",
+    "Bootstrap",
+    "Difference",
+    "Evaluation",
+    "Family",
+    "Fit",
+    "Model",
+    "Regression",
+    "Tracker",
+    "cross_validate",
+    "fit",
+    "from_pybkt",
+]

@@ -1,0 +1,261 @@
+"""Fitting knowledge tracing: first the skills, then any classes within them."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from knowstate import limits
+from knowstate.bkt.fitted import Fit, Setup
+from knowstate.bkt.model import Model
+from knowstate.bkt.priors import (
+    CLASS_STRENGTH,
+    FEWEST_SKILLS,
+    ROUNDS,
+    STRONGEST_FOR_CLASSES,
+    WEAK,
+    learn_prior,
+    learn_strength,
+)
+from knowstate.bkt.problem import Problem, Solution
+from knowstate.bkt.rates import GUESS, PARTS, RATES, SLIP, Rates, Variant
+from knowstate.errors import InputError
+from knowstate.files.logs import read_log
+from knowstate.labels import Array
+from knowstate.log import Log
+from knowstate.rules import LOWER, UPPER, YES, PerLabel, PerRate, Prior, Rules, make_rules
+from knowstate.search import (
+    IMPOSSIBLE,
+    MAX_ITERATIONS,
+    STOP,
+    TOLERANCE,
+    Search,
+    describe_options,
+    make_search,
+)
+from knowstate.tables.table import NO_ANSWER
+
+#: Fits that only inform a prior may stop this early.
+ROUGH = 1e-2
+
+
+def fit(
+    log: Any,
+    *,
+    priors: str | PerRate = "learned",
+    monotone: bool = True,
+    max_slip: PerLabel = 1,
+    max_guess: PerLabel = 1,
+    forgetting: bool = False,
+    guess_slip_by: str | None = None,
+    learn_by: str | None = None,
+    initial_by: str | None = None,
+    shrinkage: float | None = None,
+    bounds: PerRate = None,
+    fixed: PerRate = None,
+    ties: PerRate = None,
+    warm_start: Model | None = None,
+    starts: int = 8,
+    seed: int = 0,
+    tolerance: float = TOLERANCE,
+    max_iterations: int = MAX_ITERATIONS,
+    threads: int | None = None,
+    executor: Executor | None = None,
+) -> Fit:
+    """Fit initial, learn, guess and slip to every skill of a log.
+
+    Args:
+        log: Anything that `read_log` takes.
+        priors: `"learned"` from all skills together; `None` for maximum likelihood; or by rate,
+            `(yes, no)` counts or a `Prior`, for all skills or as a mapping by skill.
+        monotone: Keep guess + slip <= 1.
+        max_slip, max_guess: Caps, as one number or a mapping by skill.
+        forgetting: Also fit `forget`.
+        guess_slip_by, learn_by, initial_by: A column whose classes get their own guess and slip,
+            learn and forget, or initial, within each skill.
+        shrinkage: How many answers' worth of pull a class has towards its skill. By default it is
+            learned, or 0 with `priors=None`.
+        bounds, fixed: By rate, `(lower, upper)` or a value; for all skills or by skill.
+        ties: By rate, `"all"` or lists of skills that share it.
+        warm_start: An earlier model, as the first start. Add `starts=1` for a quick update.
+        tolerance: Stop when less than this is left to gain on a skill.
+        threads, executor: Where the skills are fitted. The result does not depend on them.
+    """
+    options = {
+        name: value
+        for name, value in locals().items()
+        if name not in ("log", "threads", "executor")
+    }
+    return fit_log(read_log(log), options, threads, executor)
+
+
+def fit_log(
+    log: Log,
+    options: Mapping[str, Any],
+    threads: int | None,
+    executor: Executor | None,
+    *,
+    is_fold: bool = False,
+) -> Fit:
+    """`options` has every option of `fit` that bears on the result. A fold may lack some skills."""
+    search = make_search(*(options[name] for name in Search._fields))
+    priors, warm = options["priors"], options["warm_start"]
+    is_learned = isinstance(priors, str) and bool(limits.one_of("priors", priors, ["learned"]))
+    if warm is not None and not isinstance(warm, Model):
+        raise InputError(f"warm_start must be a tracing fit or model, not {type(warm).__name__}")
+    if (log.correct == NO_ANSWER).all():
+        raise InputError("the log holds no answers")
+    rules = rules_for(log, options, is_fold)
+    columns = tuple(options[part.option] for part in PARTS)
+    for part, column in zip(PARTS, columns, strict=True):
+        if column and any(RATES[rate] in (options["ties"] or {}) for rate in part.rates):
+            raise InputError(f"a rate cannot both vary by {column!r} and be tied across skills")
+
+    problem = Problem(log, rules, (None,) * len(PARTS), threads, executor)
+    start = problem.parameters_of(warm.rates, log) if warm else None
+    rules, solution = _fit_skills(problem, rules, start, search, is_learned)
+    by_skill = np.array(
+        [problem.per_skill(rate, solution.values) for rate in range(len(rules.rates))]
+    )
+    strengths = np.zeros(len(rules.rates))
+    if any(columns) and not (solution.climbs[:, STOP] == IMPOSSIBLE).any():
+        shrinkage = options["shrinkage"]
+        shrinkage = (
+            (0 if priors is None else None)
+            if shrinkage is None
+            else limits.number("shrinkage", shrinkage, 0, 1e9)
+        )
+        problem = Problem(log, rules, columns, threads, executor)
+        by_skill, strengths, solution = _fit_classes(
+            problem, rules, by_skill, warm, log, search, shrinkage
+        )
+
+    rates = _rates_of(problem, log, by_skill, solution.values)
+    if (solution.climbs[:, STOP] == IMPOSSIBLE).any():
+        rates.apply(log).trace(0)
+        raise InputError(
+            "rates of exactly 0 or 1 make some answers impossible; allow the rates some room"
+        )
+    shown = {**options, "warm_start": warm and "an earlier model"}
+    setup = Setup(rules, search, strengths, is_learned, describe_options(**shown))
+    return Fit.of(rates, setup, log, problem, solution)
+
+
+def rules_for(log: Log, options: Mapping[str, Any], is_fold: bool = False) -> Rules:
+    priors: Any = WEAK if isinstance(options["priors"], str) else options["priors"]
+    names = RATES if options["forgetting"] else RATES[:-1]
+    if isinstance(priors, Mapping):
+        priors = {
+            rate: prior for rate, prior in priors.items() if rate != "forget" or rate in names
+        }
+    for option in ("bounds", "fixed", "ties"):
+        if (
+            isinstance(options[option], Mapping)
+            and "forget" in options[option]
+            and "forget" not in names
+        ):
+            raise InputError(f"{option} names 'forget', which needs forgetting=True")
+    constraints = {
+        name: options[name]
+        for name in ("monotone", "max_slip", "max_guess", "bounds", "fixed", "ties")
+    }
+    return make_rules(
+        names,
+        log.skill.labels.tolist(),
+        "skill",
+        priors=priors,
+        absent_labels_ok=is_fold,
+        **constraints,
+    )
+
+
+def _fit_skills(
+    problem: Problem, rules: Rules, start: Array | None, search: Search, is_learned: bool
+) -> tuple[Rules, Solution]:
+    """Alternates between fitting the skills and learning a prior from them."""
+    if is_learned and len(problem.layout.unit_of_skill) >= FEWEST_SKILLS:
+        rough = search._replace(tolerance=max(search.tolerance, ROUGH))
+        for _ in range(ROUNDS):
+            start, counts, _ = problem.solve((problem.per_parameter(rules.table), start, rough))
+            is_free = ~problem.per_parameter(rules.fixed)
+            table = rules.table.copy()
+            for rate in range(len(table)):
+                own = counts[is_free & (problem.rate_of_parameter == rate)]
+                table[rate, :, YES:] = learn_prior(own, Prior(*table[rate, 0, YES:]))
+            rules, rough = rules._replace(table=table), rough._replace(starts=1)
+    return rules, problem.solve((problem.per_parameter(rules.table), start, search))
+
+
+def _fit_classes(
+    problem: Problem,
+    rules: Rules,
+    by_skill: Array,
+    warm: Model | None,
+    log: Log,
+    search: Search,
+    shrinkage: float | None,
+) -> tuple[Array, Array, Solution]:
+    """Alternates between fitting the classes and pooling them into their skill's rate."""
+    varying = np.flatnonzero(problem.varies).tolist()
+    strengths = np.where(problem.varies, CLASS_STRENGTH if shrinkage is None else shrinkage, 0.0)
+    start = problem.parameters_of(warm.rates, log) if warm else problem.per_parameter(by_skill)
+
+    def pooled(solution: Solution) -> Array:
+        result = np.array(
+            [problem.per_skill(rate, solution.values) for rate in range(len(by_skill))]
+        )
+        for rate in varying:
+            counts = problem.per_skill(rate, solution.counts) + rules.table[rate, :, YES:]
+            result[rate] = np.divide(
+                counts[:, 0],
+                counts.sum(axis=1),
+                by_skill[rate].copy(),
+                where=counts.sum(axis=1) > 0,
+            )
+            result[rate] = (
+                result[rate].clip(1e-10, 1 - 1e-10).clip(*rules.table[rate, :, [LOWER, UPPER]])
+            )
+        if search.monotone and problem.varies[GUESS]:
+            crossed = result[GUESS] + result[SLIP] > 1
+            result[np.ix_([GUESS, SLIP], crossed)] = by_skill[np.ix_([GUESS, SLIP], crossed)]
+        return result
+
+    rough = search._replace(tolerance=max(search.tolerance, ROUGH), starts=1)
+    for _ in range(ROUNDS if strengths.any() else 0):
+        solution = problem.solve((problem.class_rules(rules, by_skill, strengths), start, rough))
+        start, by_skill = solution.values, pooled(solution)
+        for rate in varying if shrinkage is None else ():
+            slots = problem.layout.slots[rate]
+            skills = problem.skill_of_parameter[slots]
+            telling = (
+                (solution.counts[slots].sum(axis=1) > 1.5)
+                & (np.bincount(skills)[skills] > 1)
+                & ~rules.fixed[rate, skills]
+            )
+            if telling.sum() >= FEWEST_SKILLS:
+                strengths[rate] = learn_strength(
+                    solution.counts[slots][telling],
+                    by_skill[rate, skills][telling],
+                    strengths[rate],
+                    STRONGEST_FOR_CLASSES,
+                )
+    # A prior that is centred on one maximum has chosen it, so other starts would add nothing.
+    final = search._replace(starts=1) if strengths.any() else search
+    solution = problem.solve((problem.class_rules(rules, by_skill, strengths), start, final))
+    centres = by_skill if strengths.any() else pooled(solution)
+    return (
+        np.where(np.array(problem.varies)[:, None], centres, pooled(solution)),
+        strengths,
+        solution,
+    )
+
+
+def _rates_of(problem: Problem, log: Log, by_skill: Array, values: Array) -> Rates:
+    table = np.zeros((by_skill.shape[1], len(RATES)))
+    table[:, : len(by_skill)] = by_skill.T
+    variants = tuple(
+        classes and Variant(classes, problem.of_cells(part, values))
+        for part, classes in zip(PARTS, problem.classes, strict=True)
+    )
+    return Rates(log.skill.labels, table, np.sort(table, axis=0).mean(axis=0), variants)

@@ -1,0 +1,73 @@
+"""Taking over a model that pyBKT fitted."""
+
+from typing import Any
+
+import pandas as pd
+
+from knowstate.bkt.model import Model
+from knowstate.bkt.rates import PARTS, RATES
+from knowstate.errors import InputError, listing
+from knowstate.tables.numbers import read_numbers
+from knowstate.tables.sources import open_table
+
+NAMES = {
+    "prior": "initial",
+    "learns": "learn",
+    "guesses": "guess",
+    "slips": "slip",
+    "forgets": "forget",
+}
+COLUMNS = ("skill", "param", "class", "value")
+
+
+def from_pybkt(
+    table: Any, *, guess_slip_by: str | None = None, learn_by: str | None = None
+) -> Model:
+    """A model from pyBKT's `model.params()`, or from that table in a file.
+
+    If it was fitted with `multigs` or `multilearn`, name the log's column of classes with
+    `guess_slip_by` or `learn_by`. A class that it lacks gets the mean of its skill's classes.
+    """
+    if isinstance(table, pd.DataFrame) and "param" in table.index.names:
+        table = table.reset_index()
+    cells = open_table(table, lambda row: None)
+    places = [cells.named(name, "pyBKT's column") for name in COLUMNS]
+    cells.load(places)
+    rows = pd.DataFrame(
+        {
+            name: cells.coded(place).values()
+            for name, place in zip(COLUMNS[:3], places, strict=False)
+        }
+    )
+    rows = rows.assign(
+        value=read_numbers(cells, places[3]), rate=rows["param"].astype(str).str.lower().map(NAMES)
+    )
+    rows["skill"] = rows["skill"].ffill()  # A spreadsheet merges the repeats of a skill.
+    if rows["rate"].isna().any():
+        raise cells.refuse(
+            int(rows["rate"].isna().argmax()), places[1], f"it must be one of {listing(NAMES)}"
+        )
+    if rows.duplicated(["skill", "rate", "class"]).any():
+        raise cells.refuse(
+            int(rows.duplicated(["skill", "rate", "class"]).argmax()),
+            places[3],
+            "this rate is given twice",
+        )
+
+    variants = {}
+    for part, column in zip(PARTS, (None, guess_slip_by, learn_by), strict=True):
+        own = rows[rows["rate"].isin([RATES[rate] for rate in part.rates])]
+        if column:
+            wide = own.pivot(index=["skill", "class"], columns="rate", values="value")
+            variants[f"by_{part.keyword}"] = wide.rename_axis(["skill", column])
+        elif (own["class"].astype(str).str.lower() != "default").any():
+            advice = (
+                f"name their column with {part.option}="
+                if part is not PARTS[0]
+                else "refit with initial_by="
+            )
+            raise InputError(
+                f"{cells.source} has rates for the classes {listing(own['class'].unique())}; "
+                f"{advice}"
+            )
+    return Model(rows.groupby(["skill", "rate"], sort=False)["value"].mean().unstack(), **variants)

@@ -1,0 +1,81 @@
+"""Mastery in a running tutor."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from knowstate import _core, limits
+from knowstate.bkt.rates import PARTS
+from knowstate.labels import text_of, texts
+from knowstate.log import Log
+from knowstate.results import Saveable
+
+if TYPE_CHECKING:
+    from knowstate.bkt.model import Model
+
+Entry = tuple[str, str, float, float, int]
+
+
+class Tracker(_core.Tracker, Saveable):
+    """Each student's mastery of each skill, updated in constant time. Threads may share it.
+
+    It gives exactly what `Model.predict` gives for the same answers. Labels are kept as text.
+    """
+
+    model: "Model"
+
+    def __new__(cls, model: "Model", entries: list[Entry] | None = None) -> Self:
+        rates, tables = model.rates, []
+        for part, variant in zip(PARTS, rates.variants, strict=True):
+            pair = [part.rates[0], part.rates[-1]]
+            classes = []
+            if variant:
+                _, skills, labels = variant.classes
+                names = ["" if label is None else text_of(label) for label in labels]
+                classes = list(
+                    zip(skills.tolist(), names, variant.values[:, [0, -1]].tolist(), strict=True)
+                )
+            tables.append((np.vstack([rates.values, rates.fallback])[:, pair].tolist(), classes))
+        tracker = super().__new__(cls, texts(rates.skills), tables)
+        tracker.model = model
+        tracker._restore(entries or [])
+        return tracker
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.model, self._entries())
+
+    def mastered(
+        self, student: Any, skill: Any, threshold: float = 0.95, *, group: Any = None
+    ) -> bool:
+        """Whether the chance that the student knows the skill has reached `threshold`."""
+        return self.mastery(student, skill, group=group) >= limits.number("threshold", threshold)
+
+    def catch_up(self, log: Log) -> None:
+        """Set the students and skills of a log to where their whole history in it leaves them."""
+        _, traced = self.model.rates.apply(log).trace(0)
+        students, skills = (
+            texts(column.take(traced["last_row"]).values()) for column in (log.student, log.skill)
+        )
+        known, unknown, debt = traced["beliefs"].T
+        self._restore(
+            list(
+                zip(
+                    students,
+                    skills,
+                    known.tolist(),
+                    unknown.tolist(),
+                    debt.astype(int).tolist(),
+                    strict=True,
+                )
+            )
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """Student, skill and mastery, for every pair that has had practice."""
+        return pd.DataFrame(
+            [entry[:3] for entry in self._entries()], columns=["student", "skill", "mastery"]
+        )
+
+    def __repr__(self) -> str:
+        return f"Tracker of {len(self._entries()):,} pairs of student and skill"
