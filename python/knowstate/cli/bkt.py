@@ -1,0 +1,220 @@
+"""knowstate bkt ..."""
+
+from typing import Any
+
+import click
+
+import knowstate as ks
+from knowstate.cli import shared
+from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
+
+LOG = click.argument("log", type=INPUT)
+READING = bundle(
+    "reading",
+    click.option("--student", metavar="COLUMN", help="Column of students."),
+    click.option("--skill", metavar="COLUMN", help="Column of skills."),
+    click.option("--correct", metavar="COLUMN", help="Column of outcomes."),
+    click.option("--order", metavar="COLUMN", help="Column of times or positions."),
+    click.option("--file-order", is_flag=True, help="Keep the rows in the order of the file."),
+    click.option("--item", metavar="COLUMN", help="Column of items."),
+    click.option("--kc-model", metavar="NAME", help="Skill model of a DataShop export."),
+    click.option("--sample", metavar="NAME", help="Sample of a DataShop export."),
+    click.option("--threshold", type=float, help="Count partial credit from this up as right."),
+    click.option(
+        "--scaffolding/--no-scaffolding", default=True, help="Keep ASSISTments' scaffolding rows."
+    ),
+    click.option(
+        "--day-first/--no-day-first", default=None, help="How to read dates like 01/02/2024."
+    ),
+    *shared.FILE_FORM,
+)
+FITTING = bundle(
+    "fitting",
+    click.option(
+        "--priors",
+        type=click.Choice(["learned", "none", "weak", "beck-chang"]),
+        default="learned",
+        help="'none' is maximum likelihood.",
+    ),
+    *shared.CAPS,
+    shared.MONOTONE,
+    click.option("--forgetting", is_flag=True, help="Also fit a rate of forgetting."),
+    click.option(
+        "--guess-slip-by", metavar="COLUMN", help="Guess and slip per class, such as 'item'."
+    ),
+    click.option("--learn-by", metavar="COLUMN", help="Learn and forget per resource."),
+    click.option("--initial-by", metavar="COLUMN", help="Initial per group of students."),
+    click.option(
+        "--shrinkage", type=float, help="Pull of classes to their skill.  [default: learned]"
+    ),
+    *shared.SEARCH,
+)
+
+
+def _read(path: str, reading: dict[str, Any]) -> "ks.Log":
+    options = {name: value for name, value in reading.items() if name != "file_order"}
+    if reading["file_order"]:
+        options["order"] = False
+    return ks.read_log(path, **options)
+
+
+def _with_priors(fitting: dict[str, Any]) -> dict[str, Any]:
+    presets = {
+        "learned": "learned",
+        "none": None,
+        "weak": ks.bkt.WEAK,
+        "beck-chang": ks.bkt.BECK_CHANG,
+    }
+    return fitting | {"priors": presets[fitting["priors"]]}
+
+
+def _load(path: str) -> "ks.bkt.Model":
+    if path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
+        return ks.bkt.Model(path)
+    return shared.load_as(path, ks.bkt.Model, "tracing model")
+
+
+@click.group(cls=shared.Group)
+def bkt() -> None:
+    """Practice over time: fit and use Bayesian knowledge tracing."""
+
+
+@bkt.command()
+@LOG
+@FITTING
+@shared.BOOTSTRAP
+@shared.SCHEDULER
+@READING
+@shared.SAVE
+@shared.table_option("the skills' rates")
+@shared.REPORT
+@shared.JSON
+def fit(
+    log: str,
+    fitting: dict[str, Any],
+    bootstrap: int,
+    scheduler: str | None,
+    reading: dict[str, Any],
+    out: str | None,
+    table: str | None,
+    report: str | None,
+    as_json: bool,
+) -> None:
+    """Fit every skill in LOG, a table or a platform's export."""
+    result: ks.bkt.Fit | ks.bkt.Bootstrap
+    with cluster(scheduler) as executor:
+        result = fitted = ks.bkt.fit(
+            _read(log, reading), executor=executor, **_with_priors(fitting)
+        )
+        if out:
+            fitted.save(out)
+        if bootstrap:
+            result = fitted.bootstrap(
+                bootstrap, seed=fitting["seed"], threads=fitting.get("threads"), executor=executor
+            )
+    if table:
+        ks.write_table(result.skills, table)
+    present(result, as_json, report)
+
+
+@bkt.command()
+@LOG
+@click.argument("model", type=INPUT)
+@click.option("--mastery", is_flag=True, help="A row per student and skill, not per answer.")
+@click.option("--smoothed", is_flag=True, help="Add mastery given the whole history.")
+@READING
+@click.option("--out", type=OUTPUT, help="Write all rows as CSV, TSV or Parquet.")
+@shared.JSON
+def predict(
+    log: str,
+    model: str,
+    mastery: bool,
+    smoothed: bool,
+    reading: dict[str, Any],
+    out: str | None,
+    as_json: bool,
+) -> None:
+    """Predict each answer in LOG with the MODEL that `fit --out` saved, or a table of rates."""
+    from knowstate.bkt.evaluation import explain_unseen
+    from knowstate.results import Summary
+
+    loaded, rows = _load(model), _read(log, reading)
+    found = loaded.mastery(rows) if mastery else loaded.predict(rows, smoothed=smoothed)
+    unseen = found.attrs["unseen"]
+    if not mastery:
+        found = (
+            rows.to_frame()
+            .drop(columns=["order", "answer_number"], errors="ignore")
+            .assign(**{name: found[name].to_numpy() for name in found})
+        )
+    if out:
+        ks.write_table(found, out)
+    if as_json:
+        shared.print_json({"unseen": unseen, "dropped": rows.dropped, "rows": found})
+    else:
+        notes = [
+            *explain_unseen(unseen),
+            *rows.describe().verdict,
+            f"Wrote {out}." if out else "Use --out FILE to write every row.",
+        ]
+        click.echo(
+            Summary(
+                "Mastery" if mastery else "Predictions",
+                {"rows": len(found)},
+                notes,
+                {"Rows": found},
+            )
+        )
+
+
+@bkt.command()
+@LOG
+@click.argument("model", type=INPUT, required=False)
+@click.option("--folds", default=5, help="Folds of students, without a MODEL.")
+@click.option("--versus", type=INPUT, help="Another saved model, for a paired difference.")
+@FITTING
+@shared.SCHEDULER
+@READING
+@shared.table_option("the metrics per skill")
+@shared.JSON
+def evaluate(
+    log: str,
+    model: str | None,
+    folds: int,
+    versus: str | None,
+    fitting: dict[str, Any],
+    scheduler: str | None,
+    reading: dict[str, Any],
+    table: str | None,
+    as_json: bool,
+) -> None:
+    """Score a saved MODEL on LOG or, without one, cross-validate by student."""
+    rows = _read(log, reading)
+    if model:
+        evaluation = _load(model).evaluate(rows)
+    else:
+        with cluster(scheduler) as executor:
+            evaluation = ks.bkt.cross_validate(
+                rows, folds=folds, executor=executor, **_with_priors(fitting)
+            )
+    if table:
+        ks.write_table(evaluation.skills, table)
+    present(
+        evaluation,
+        as_json,
+        difference=evaluation.versus(_load(versus).evaluate(rows)) if versus else None,
+    )
+
+
+@bkt.command("import-pybkt")
+@click.argument("parameters", type=INPUT)
+@click.option("--out", type=OUTPUT, required=True, help="Save the model as JSON.")
+@click.option("--guess-slip-by", metavar="COLUMN", help="The column that was pyBKT's multigs.")
+@click.option("--learn-by", metavar="COLUMN", help="The column that was pyBKT's multilearn.")
+def import_pybkt(
+    parameters: str, out: str, guess_slip_by: str | None, learn_by: str | None
+) -> None:
+    """Turn pyBKT's table of PARAMETERS into a saved model."""
+    model = ks.bkt.from_pybkt(parameters, guess_slip_by=guess_slip_by, learn_by=learn_by)
+    model.save(out)
+    click.echo(model.summary())

@@ -1,0 +1,244 @@
+"""knowstate blim ..."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import knowstate as ks
+from knowstate.cli import shared
+from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
+from knowstate.errors import require
+
+RESPONSES = click.argument("responses", type=INPUT)
+READING = bundle(
+    "reading",
+    click.option("--student", metavar="COLUMN", help="Column of student ids."),
+    click.option("--count", metavar="COLUMN", help="Column of pattern counts."),
+    click.option("--item", metavar="COLUMN", help="Column of items, in a long table."),
+    click.option("--answer", metavar="COLUMN", help="Column of answers, in a long table."),
+    *shared.FILE_FORM,
+)
+THEORY = bundle(
+    "theory",
+    click.option("--structure", type=INPUT, help="States, prerequisite pairs or a kstIO file."),
+    click.option("--skills", type=INPUT, help="A table of the skills that each item needs."),
+)
+FITTING = bundle(
+    "fitting",
+    *shared.CAPS,
+    shared.MONOTONE,
+    click.option(
+        "--method",
+        type=click.Choice(["ml", "md", "mdml"]),
+        default="ml",
+        help="Likelihood or minimum discrepancy.",
+    ),
+    click.option(
+        "--solver",
+        type=click.Choice(["exact", "barrier"]),
+        default="exact",
+        help="How the caps are enforced.",
+    ),
+    *shared.SEARCH,
+)
+
+
+def _fit(
+    responses: "ks.Responses", theory: dict[str, str], fitting: dict[str, Any]
+) -> "ks.blim.Fit":
+    if len(theory) != 1:
+        raise click.UsageError("give either --structure FILE or --skills FILE")
+    [(option, path)] = theory.items()
+    return ks.blim.fit(
+        responses, ks.read_structure(path, kind="skills" if option == "skills" else None), **fitting
+    )
+
+
+@click.group(cls=shared.Group)
+def blim() -> None:
+    """One test, many items: fit and compare knowledge structures."""
+
+
+@blim.command()
+@RESPONSES
+@THEORY
+@FITTING
+@shared.BOOTSTRAP
+@shared.SCHEDULER
+@READING
+@shared.SAVE
+@shared.table_option("the items' rates")
+@shared.REPORT
+@shared.JSON
+def fit(
+    responses: str,
+    theory: dict[str, str],
+    fitting: dict[str, Any],
+    bootstrap: int,
+    scheduler: str | None,
+    reading: dict[str, Any],
+    out: str | None,
+    table: str | None,
+    report: str | None,
+    as_json: bool,
+) -> None:
+    """Fit a structure to the answers in RESPONSES."""
+    fitted = _fit(ks.read_responses(responses, **reading), theory, fitting)
+    if out:
+        fitted.save(out)
+    result: ks.blim.Fit | ks.blim.Bootstrap = fitted
+    if bootstrap:
+        with cluster(scheduler) as executor:
+            result = fitted.bootstrap(
+                bootstrap, seed=fitting["seed"], threads=fitting.get("threads"), executor=executor
+            )
+    if table:
+        ks.write_table(result.items, table)
+    present(result, as_json, report)
+
+
+@blim.command()
+@RESPONSES
+@click.argument("candidates", type=INPUT, nargs=-1)
+@click.option("--structure", "more", type=INPUT, multiple=True, help="Another candidate.")
+@click.option("--skills", type=INPUT, multiple=True, help="A candidate given as a table of skills.")
+@bundle(
+    "options",
+    click.option(
+        "--bounds", type=shared.Numbers(), default="1,0.5,0.25,0.1", help="Caps on slip and guess."
+    ),
+    click.option(
+        "--criterion",
+        type=click.Choice(["bic", "aic", "g2", "x2"]),
+        default="bic",
+        help="What ranks the candidates.",
+    ),
+    shared.BOOTSTRAP,
+    shared.MONOTONE,
+    shared.SEARCH[0],
+    shared.SEED,
+    shared.THREADS,
+)
+@click.option("--relax", is_flag=True, help="Then raise the winner's binding caps up to 0.5.")
+@shared.SCHEDULER
+@READING
+@shared.table_option("all fits' statistics")
+@shared.REPORT
+@shared.JSON
+def compare(
+    responses: str,
+    candidates: tuple[str, ...],
+    more: tuple[str, ...],
+    skills: tuple[str, ...],
+    options: dict[str, Any],
+    relax: bool,
+    scheduler: str | None,
+    reading: dict[str, Any],
+    table: str | None,
+    report: str | None,
+    as_json: bool,
+) -> None:
+    """Rank the structures in the files CANDIDATES along a falling cap."""
+    kinds = dict.fromkeys(candidates + more) | dict.fromkeys(skills, "skills")
+    if len(kinds) < 2:
+        raise click.UsageError("give at least two different files of structures")
+    is_short = len({Path(path).stem for path in kinds}) == len(kinds)
+    structures = {
+        Path(path).stem if is_short else path: ks.read_structure(path, kind=kind)
+        for path, kind in kinds.items()
+    }
+    with cluster(scheduler) as executor:
+        comparison = ks.blim.compare(
+            ks.read_responses(responses, **reading), structures, executor=executor, **options
+        )
+    if table:
+        ks.write_table(comparison.table, table)
+    relaxed = comparison.relax() if relax else None
+    present(comparison, as_json, report, relaxation=relaxed)
+
+
+@blim.command()
+@RESPONSES
+@click.argument("model", type=INPUT, required=False)
+@THEORY
+@FITTING
+@READING
+@click.option("--out", type=OUTPUT, help="Write a row per student as CSV, TSV or Parquet.")
+@shared.JSON
+def diagnose(
+    responses: str,
+    model: str | None,
+    theory: dict[str, str],
+    fitting: dict[str, Any],
+    reading: dict[str, Any],
+    out: str | None,
+    as_json: bool,
+) -> None:
+    """Say what each student in RESPONSES knows and should learn next.
+
+    Uses the MODEL that `fit --out` saved, or else fits --structure or --skills to the same answers.
+    """
+    if bool(model) == bool(theory):
+        raise click.UsageError("give one of a saved MODEL, --structure FILE and --skills FILE")
+    answers = ks.read_responses(responses, **reading)
+    fitted = (
+        shared.load_as(model, ks.blim.Model, "model of a knowledge structure")
+        if model
+        else _fit(answers, theory, fitting)
+    )
+    diagnosis = fitted.diagnose(answers, threads=fitting.get("threads"))
+    if out:
+        ks.write_table(diagnosis.to_frame(), out)
+    present(diagnosis, as_json)
+
+
+@blim.command()
+@bundle(
+    "design",
+    click.option("--items", default=20, help="Items in the test."),
+    click.option("--states", default=200, help="States in each structure."),
+    click.option("--students", default=1000, help="Students in each data set."),
+    click.option("--data-sets", default=100, help="Data sets per noise level."),
+    click.option("--wrong-structures", default=2, help="Random rivals of the true structure."),
+    click.option(
+        "--distances", type=shared.Numbers(), help="Instead, candidates this far from the truth."
+    ),
+    click.option(
+        "--true-bounds", type=shared.Numbers(), default="1,0.5,0.25,0.1", help="Noise levels."
+    ),
+    click.option(
+        "--fit-bounds", type=shared.Numbers(), default="1,0.5,0.25,0.1", help="Caps in the fits."
+    ),
+    click.option("--monotone", is_flag=True, help="Keep guess + slip at most 1."),
+    click.option("--starts", default=1, help="Starts of each fit."),
+    shared.SEED,
+    shared.THREADS,
+)
+@shared.SCHEDULER
+@click.option(
+    "--figures",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Draw the paper's figures into this folder.",
+)
+@shared.table_option("the results")
+@shared.JSON
+def study(
+    design: dict[str, Any],
+    scheduler: str | None,
+    figures: Path | None,
+    table: str | None,
+    as_json: bool,
+) -> None:
+    """Repeat the recovery study of Stefanutti and Robusto (2009)."""
+    if figures:
+        require("matplotlib", "plot")
+        figures.mkdir(parents=True, exist_ok=True)
+    with cluster(scheduler) as executor:
+        found = ks.blim.recovery_study(executor=executor, **design)
+    if table:
+        ks.write_table(found.table, table)
+    if figures:
+        for name, figure in found.figures().items():
+            figure.savefig(figures / f"{name}.png", dpi=150)
+    present(found, as_json)

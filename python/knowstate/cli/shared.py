@@ -1,0 +1,163 @@
+"""Options and output that several subcommands have."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from knowstate.errors import InputError, require
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+INPUT = click.Path(exists=True, dir_okay=False)
+
+
+class _Output(click.Path):
+    """Checked before the work, so that a slip of the keyboard does not cost a long run."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not Path(value).parent.is_dir():
+            self.fail(f"there is no folder {Path(value).parent}", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+OUTPUT = _Output(dir_okay=False)
+
+
+class Subcommand(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        taken: list[Path] = []
+        for kind in (INPUT, OUTPUT):
+            for value in (
+                ctx.params[str(param.name)] for param in self.params if param.type is kind
+            ):
+                for name in filter(None, value if isinstance(value, tuple) else [value]):
+                    if kind is OUTPUT and Path(name).resolve() in taken:
+                        raise InputError(
+                            f"{name} is named twice, and would be overwritten; choose another "
+                            "name for the output"
+                        )
+                    taken.append(Path(name).resolve())
+        return super().invoke(ctx)
+
+
+class Group(click.Group):
+    command_class = Subcommand
+
+
+def bundle(name: str, *options: Decorator) -> Decorator:
+    """Adds options that reach the command as one dictionary of those that have a value."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(command)
+        def bundled(**given: Any) -> Any:
+            own = {key: given.pop(key) for key in keys}
+            return command(
+                **given, **{name: {key: value for key, value in own.items() if value is not None}}
+            )
+
+        for option in reversed(options):
+            option(bundled)
+        keys = [param.name for param in vars(bundled)["__click_params__"][-len(options) :]]
+        return bundled
+
+    return decorate
+
+
+class Numbers(click.ParamType[tuple[float, ...]]):
+    name = "X,Y,..."
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> tuple[float, ...]:
+        return tuple(click.FLOAT.convert(part, param, ctx) for part in value.split(","))
+
+
+JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
+REPORT = click.option("--report", type=OUTPUT, help="Write a self-contained HTML page.")
+SAVE = click.option("--out", type=OUTPUT, help="Save the fitted model as JSON.")
+BOOTSTRAP = click.option("--bootstrap", default=0, metavar="N", help="Bootstrap with N replicates.")
+SEED = click.option("--seed", default=0, help="Seed of everything random.")
+THREADS = click.option("--threads", type=int, help="Threads to use.  [default: all]")
+SCHEDULER = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's cluster."
+)
+MONOTONE = click.option(
+    "--monotone/--no-monotone", default=True, help="Keep guess + slip at most 1."
+)
+CAPS = tuple(
+    click.option(f"--max-{rate}", default=1.0, help=f"Cap on every {rate} rate.")
+    for rate in ("slip", "guess")
+)
+SEARCH = (
+    click.option("--starts", type=int, help="Starts of the search."),
+    click.option("--max-iterations", type=int, help="Steps that one start may take."),
+    SEED,
+    THREADS,
+)
+FILE_FORM = (
+    click.option(
+        "--decimal", type=click.Choice([".", ","]), help="The decimal sign, if it is ambiguous."
+    ),
+    click.option("--encoding", help="Text encoding, if not UTF-8, UTF-16 or Western."),
+    click.option("--sheet", help="The sheet of a spreadsheet that has several."),
+)
+
+
+def table_option(what: str) -> Decorator:
+    return click.option("--table", type=OUTPUT, help=f"Write {what} as CSV, TSV or Parquet.")
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[Executor | None]:
+    if address is None:
+        yield None
+        return
+    try:
+        client = require("distributed", "dask").Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
+    with client:
+        yield client.get_executor(pure=False)
+
+
+def load_as(path: str, kind: type, what: str) -> Any:
+    from knowstate.files.saved import load
+
+    if not isinstance(loaded := load(path), kind):
+        raise InputError(f"{path} holds no {what}")
+    return loaded
+
+
+def _plain(value: Any) -> Any:
+    import pandas as pd
+
+    from knowstate.results import flat
+
+    if isinstance(value, pd.DataFrame):
+        frame = flat(value)
+        return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return value.item() if hasattr(value, "item") else str(value)
+
+
+def print_json(found: dict[str, Any]) -> None:
+    click.echo(json.dumps(found, default=_plain, allow_nan=False))
+
+
+def present(result: Any, as_json: bool, report: str | None = None, **sequels: Any) -> None:
+    """Prints a result, and any named results that follow from it."""
+    sequels = {name: sequel for name, sequel in sequels.items() if sequel is not None}
+    if report:
+        with warnings.catch_warnings(record=True) as caught:
+            result.report(report)
+        for warning in caught:
+            click.echo(warning.message, err=True)
+    if as_json:
+        print_json(result.to_dict() | {name: sequel.to_dict() for name, sequel in sequels.items()})
+    else:
+        click.echo("\n\n".join(each.summary() for each in [result, *sequels.values()]))

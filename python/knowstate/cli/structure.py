@@ -1,0 +1,109 @@
+"""knowstate structure ..."""
+
+from typing import Any
+
+import click
+
+import knowstate as ks
+from knowstate.cli import shared
+from knowstate.cli.shared import INPUT, OUTPUT, bundle
+from knowstate.errors import listing
+
+SOURCE = click.argument("source", type=INPUT)
+BUILDING = bundle(
+    "building",
+    click.option(
+        "--kind",
+        type=click.Choice(["states", "basis", "skills", "pairs", "clauses"]),
+        help="What SOURCE holds.  [default: by its header]",
+    ),
+    click.option(
+        "--skill-prerequisites", type=INPUT, help="Pairs of skills, in columns before and after."
+    ),
+    click.option("--project", metavar="A,B,...", help="Keep only these items."),
+    click.option("--closure", is_flag=True, help="Add every union of states."),
+    *shared.FILE_FORM[1:],
+)
+FORM = click.option(
+    "--form",
+    type=click.Choice(
+        ["table", "pairs", "matrix", "kst", "structure", "space", "basis", "relation"]
+    ),
+    default="table",
+    help="A CSV form, or one of R's kstIO.",
+)
+
+
+def _build(
+    source: str, *, closure: bool, project: str | None = None, **reading: Any
+) -> "ks.Structure":
+    built = ks.read_structure(source, **reading)
+    built = built.project(name.strip() for name in project.split(",")) if project else built
+    return built.closure() if closure else built
+
+
+@click.group(cls=shared.Group)
+def structure() -> None:
+    """Build, describe and convert knowledge structures."""
+
+
+@structure.command()
+@SOURCE
+@BUILDING
+@click.option("--out", type=OUTPUT, required=True, help="The file to write.")
+@FORM
+def build(source: str, building: dict[str, Any], out: str, form: str) -> None:
+    """Write the structure that SOURCE defines, in any form.
+
+    SOURCE holds states, a basis, skills per item, prerequisite pairs or clauses.
+    """
+    built = _build(source, **building)
+    built.write(out, form)
+    click.echo(f"{built.summary()}\n- Wrote {out}.")
+
+
+structure.add_command(
+    shared.Subcommand(
+        "convert", callback=build.callback, params=build.params, help="The same as build."
+    )
+)
+
+
+@structure.command()
+@SOURCE
+@BUILDING
+@click.option("--plot-states", type=OUTPUT, help="Draw the states as PNG, SVG or PDF.")
+@click.option("--plot-prerequisites", type=OUTPUT, help="Draw the prerequisites.")
+@shared.JSON
+def describe(
+    source: str,
+    building: dict[str, Any],
+    plot_states: str | None,
+    plot_prerequisites: str | None,
+    as_json: bool,
+) -> None:
+    """Say what kind of structure SOURCE defines."""
+    from dataclasses import replace
+
+    built = _build(source, **building)
+    for path, draw in (
+        (plot_states, built.plot_states),
+        (plot_prerequisites, built.plot_prerequisites),
+    ):
+        if path and not path.lower().endswith((".png", ".svg", ".pdf")):
+            raise click.UsageError(f"{path} must end in .png, .svg or .pdf")
+        if path:
+            draw().savefig(path, dpi=150)
+    found = built.properties()
+    if as_json:
+        return shared.print_json(found)
+    found["direct_prerequisites"] = [
+        f"{before} < {after}" for before, after in found["direct_prerequisites"]
+    ]
+    for groups in ("equivalent_items", "indistinguishable_skills"):
+        found[groups] = [" = ".join(map(str, group)) for group in found[groups]]
+    facts = {
+        name.replace("_", " "): listing(value, 30) or "none" if isinstance(value, list) else value
+        for name, value in found.items()
+    }
+    return click.echo(replace(built.describe(), facts=facts))
