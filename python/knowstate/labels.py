@@ -15,7 +15,7 @@ Array = NDArray[Any]
 def text_of(label: object) -> str:
     if isinstance(label, float | np.floating) and float(label).is_integer():
         return str(int(label))
-    return str(label)
+    return "" if pd.isna(label) is True else str(label)
 
 
 def texts(labels: Iterable[object]) -> list[str]:
@@ -79,7 +79,7 @@ class Coded(NamedTuple):
         except TypeError as error:
             raise InputError(f"a cell holds something that cannot be a label: {error}") from None
         coded = cls(codes.astype(np.int32), pd.Index(np.asarray(labels), tupleize_cols=False))
-        if coded.labels.dtype == object and coded.labels.inferred_type != "string":
+        if coded.labels.dtype == object and coded.labels.inferred_type not in ("string", "empty"):
             return coded.rename(text_of)
         return coded.without([""]) if coded.labels.dtype.kind == "O" else coded
 
@@ -109,6 +109,12 @@ class Coded(NamedTuple):
         """Labels that become the same are merged."""
         new = Coded.of(np.array([change(label) for label in self.labels.tolist()], object))
         return Coded(self.look_up(new.codes, -1), new.labels)
+
+    def joined(self, other: "Coded", separator: str) -> "Coded":
+        """Each row's two labels as one text."""
+        kinds, pairs = pd.factorize((self.codes.astype(np.int64) + 1) << 32 | (other.codes + 1))
+        ours, theirs = (np.array(["", *texts(each.labels)], object) for each in (self, other))
+        return Coded.of(ours[pairs >> 32] + separator + theirs[pairs & 0xFFFFFFFF]).take(kinds)
 
     def sorted(self) -> "Coded":
         """With labels in order, numbers by size even as text, so that row order cannot matter."""

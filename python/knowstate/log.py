@@ -8,7 +8,7 @@ import pandas as pd
 
 from knowstate import _core, limits
 from knowstate.errors import InputError
-from knowstate.labels import Array, Coded, text_of
+from knowstate.labels import Array, Coded
 from knowstate.responses import reading_notes
 from knowstate.results import Result, Summary, immutable
 from knowstate.tables.table import NO_ANSWER, Table
@@ -61,7 +61,7 @@ class Log(Result):
         self.table.load(self.item_columns)
         item, *parts = (self.table.coded(place).take(self.rows) for place in self.item_columns)
         for part in parts:
-            item = Coded.of(item.values().map(text_of) + " / " + part.values().map(text_of))
+            item = item.joined(part, " / ")
         return item
 
     def first_of_answer(self) -> Array:

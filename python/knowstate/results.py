@@ -23,6 +23,16 @@ def immutable(cls: type[T]) -> type[T]:
     return dataclass(frozen=True, eq=False, repr=False, init="__init__" not in vars(cls))(cls)
 
 
+def frozen(value: T) -> T:
+    """Makes every array in it read-only."""
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif isinstance(value, tuple | dict):
+        for part in value.values() if isinstance(value, dict) else value:
+            frozen(part)
+    return value
+
+
 def table(build: Callable[[Any], pd.DataFrame]) -> pd.DataFrame:
     """A property whose DataFrame is built once and handed out as a copy."""
     key = f"_{build.__name__}_table"
@@ -115,9 +125,7 @@ class Result:
     """The base of the immutable dataclasses that the package returns."""
 
     def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+        frozen(tuple(vars(self).values()))
 
     def __getstate__(self) -> dict[str, Any]:
         # What was cached can be computed again, and need not pickle.

@@ -11,7 +11,7 @@ from knowstate import _core, limits
 from knowstate.bitsets import BitSets
 from knowstate.errors import InputError, counted, listing
 from knowstate.labels import Array, index_of, locate, require_distinct, text_of, texts
-from knowstate.results import Path, Result, Saveable, Summary, immutable
+from knowstate.results import Path, Result, Saveable, Summary, frozen, immutable
 from knowstate.tables.sources import open_table
 from knowstate.tables.table import Table, key_of
 
@@ -74,7 +74,7 @@ class Structure(Result, Saveable):
     ) -> "Structure":
         """From packed states that are known to differ."""
         items = tuple(items)
-        words.flags.writeable = False
+
         structure = cls.__new__(cls)
         bits = BitSets(len(items), words)
         structure.__setstate__(
@@ -140,7 +140,8 @@ class Structure(Result, Saveable):
             for state in basis
         )
         if not is_sets:
-            return cls(basis).closure()
+            given = cls(basis)
+            return (given if items is None else given.renamed(items)).closure()
         items = _checked_items(sorted(_mentioned(basis), key=str) if items is None else items)
         return cls.of_bits(
             items, _build(_core.closure, BitSets.pack(_membership(basis, items, "the basis")))
@@ -160,7 +161,9 @@ class Structure(Result, Saveable):
         skills = tuple(cells.names[other] for other in places)
         require_distinct(skills, "skill", cells.source)
         limits.within("skills in a skill table", len(skills))
-        ways = _read_membership(cells, places, "; the column of item names must be called 'item'")
+        ways = _read_membership(
+            cells, places, "; a column of item names must be called 'item'" * (place is None)
+        )
         has_index = cells.index is not None and not isinstance(cells.index, pd.RangeIndex)
         if place is None:
             owners, items = pd.factorize(cells.index if has_index else np.arange(len(ways)))
@@ -268,7 +271,7 @@ class Structure(Result, Saveable):
     @cached_property
     def precedence(self) -> Array:
         """Items x items: whether every state that holds the column's item holds the row's."""
-        return self.bits.like(_core.precedence(self.bits)).unpack().T
+        return frozen(self.bits.like(_core.precedence(self.bits)).unpack().T)
 
     def prerequisites(self, *, direct: bool = False) -> list[tuple[Any, Any]]:
         """The implied (before, after) pairs; with `direct`, only those that no others imply."""
@@ -298,17 +301,23 @@ class Structure(Result, Saveable):
     def _fringes(self) -> Array:
         return _core.fringes(self.bits)
 
-    @property
-    def outer_fringe_bits(self) -> BitSets:
-        return self.bits.like(self._fringes & ~self.bits.words)
+    @cached_property
+    def next_steps(self) -> BitSets:
+        """Per state, the items that the smallest states above it add.
+
+        In a learning space this is the outer fringe, which elsewhere is often empty.
+        """
+        if self.is_learning_space:
+            return self.bits.like(frozen(self._fringes & ~self.bits.words))
+        return self.bits.like(frozen(_core.next_steps(self.bits)))
 
     def inner_fringe(self) -> pd.DataFrame:
         """States x items: the items that a state can lose and still be a state."""
         return self._frame(self._fringes & self.bits.words)
 
     def outer_fringe(self) -> pd.DataFrame:
-        """States x items: the items that a student in a state is ready to learn."""
-        return self._frame(self.outer_fringe_bits.words)
+        """States x items: the items that a state can gain and still be a state."""
+        return self._frame(self._fringes & ~self.bits.words)
 
     def _graded(self, side: Array) -> list[Any]:
         blocked = np.bitwise_or.reduce(side & ~self._fringes, keepdims=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from knowstate import flags, limits, parallel
+from knowstate import limits, parallel
 from knowstate.bkt.fitted import Fit
 from knowstate.bkt.problem import Layout, Problem, Rows, Task
 from knowstate.bkt.rates import PARTS, RATES, practice_to_mastery
@@ -33,23 +33,21 @@ class Bootstrap(Reportable):
     #: Replicates x parameters, and per rate, each cell's parameter.
     draws: Array
     slots: tuple[Array, ...]
+    has_prior: Array
     #: The fits of a skill in a replicate that ran out of iterations. They still count.
     not_converged: int
 
-    def _with_intervals(
-        self, estimates: pd.DataFrame, rates: list[int], skills: Array | slice
-    ) -> pd.DataFrame:
-        columns, rules = {}, self.fit.setup.rules
+    def _with_intervals(self, estimates: pd.DataFrame, rates: list[int]) -> pd.DataFrame:
+        columns = {}
         for rate in (rate for rate in rates if len(self.slots[rate])):
+            slots, name = self.slots[rate], RATES[rate]
+            columns[name] = estimates[name]
             # With neither data nor a prior, every replicate would just repeat the start.
             is_open = (
-                self.fit.evidence[rate] + rules.table[rate, :, YES:].sum(axis=1) < flags.NO_EVIDENCE
-            ) & ~rules.fixed[rate]
-            columns[RATES[rate]] = estimates[RATES[rate]]
-            for name, values in parallel.intervals(
-                self.draws[:, self.slots[rate]], self.level
-            ).items():
-                columns[f"{RATES[rate]}_{name}"] = np.where(is_open[skills], np.nan, values)
+                estimates["flags"].str.contains(f"{name}: no evidence") & ~self.has_prior[slots]
+            )
+            for suffix, values in parallel.intervals(self.draws[:, slots], self.level).items():
+                columns[f"{name}_{suffix}"] = np.where(is_open, np.nan, values)
         return pd.DataFrame({**columns, "flags": estimates["flags"]}, estimates.index)
 
     @table
@@ -61,13 +59,11 @@ class Bootstrap(Reportable):
             if not variant
             for rate in part.rates
         ]
-        return self._with_intervals(self.fit.skills, sorted(rates), slice(None))
+        return self._with_intervals(self.fit.skills, sorted(rates))
 
     def _class_table(self, number: int) -> pd.DataFrame | None:
-        variant = self.fit.rates.variants[number]
-        return variant and self._with_intervals(
-            self.fit._class_table(number), PARTS[number].rates, variant.classes.skills
-        )
+        estimates = self.fit._class_table(number)
+        return None if estimates is None else self._with_intervals(estimates, PARTS[number].rates)
 
     @property
     def by_group(self) -> pd.DataFrame | None:
@@ -159,25 +155,15 @@ def bootstrap(
     if log is None:
         raise InputError("a saved fit holds no answers; pass log= the log that it was fitted to")
     rules, rates, level = fit.setup.rules, fit.rates, limits.number("level", level)
-    is_same = (
-        texts(log.skill.labels) == texts(rates.skills)
-        and (log.correct >= 0).sum() == fit.sizes[:, 1].sum()
-    )
-    problem = (
-        Problem(
-            log,
-            rules,
-            tuple(variant and variant.classes.column for variant in rates.variants),
-            threads,
-        )
-        if is_same
-        else None
-    )
-    if problem is None or any(
-        own and theirs and len(own.skills) != len(theirs.values)
-        for own, theirs in zip(problem.classes, rates.variants, strict=True)
+    if (
+        texts(log.skill.labels) != texts(rates.skills)
+        or (log.histories().sizes(log.correct) != fit.sizes).any()
+        or rates.apply(log).unseen
     ):
         raise InputError("this is not the log that the model was fitted to")
+    problem = Problem(
+        log, rules, tuple(variant and variant.classes.column for variant in rates.variants), threads
+    )
     truth = problem.parameters_of(rates, log)
     replicates = parallel.replicates_of(replicates, len(truth) + len(rates.skills))
     table = problem.class_rules(rules, rates.values.T[: len(rules.rates)], fit.setup.strengths)
@@ -188,5 +174,11 @@ def bootstrap(
         results = parallel.run_replicates(run, range(replicates), seed, threads, executor, advance)
     draws, converged = np.hsplit(results, [len(truth)])
     return Bootstrap(
-        fit, seed, level, draws, tuple(problem.layout.slots), int((converged == 0).sum())
+        fit,
+        seed,
+        level,
+        draws,
+        tuple(problem.layout.slots),
+        table[:, YES:].sum(axis=1) > 0,
+        int((converged == 0).sum()),
     )

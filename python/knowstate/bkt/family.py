@@ -1,10 +1,12 @@
 """The models that share a skill's performance curve, and how far the data tell them apart."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from knowstate import limits
 from knowstate.bkt.model import Model
 from knowstate.bkt.problem import Problem
 from knowstate.bkt.rates import RATES, practice_to_mastery
@@ -32,10 +34,11 @@ class Family(Result):
     members: Array
     #: Per member; None without a log.
     log_likelihoods: Array | None
+    ignores_classes: bool
 
     def member(self, guess: float) -> pd.Series:
         """The member with this guess rate."""
-        rates = _members(self.own, np.array([guess], float))
+        rates = _members(self.own, np.array([limits.number("guess", guess)]))
         if not len(rates):
             raise InputError(
                 f"no model with this curve has a guess of {guess!r}; they have "
@@ -92,6 +95,10 @@ class Family(Result):
         verdict = [
             f"{source} {low:g} to {high:g} practices to reach mastery of {self.threshold:g}."
         ]
+        if self.ignores_classes:
+            verdict.append(
+                "This uses the skill's pooled rates, and ignores how they vary by class."
+            )
         shown = self.table.iloc[np.unique(np.linspace(0, len(self.members) - 1, 11).astype(int))]
         return Summary(
             f"Models with the performance curve of skill {listing([self.skill])}",
@@ -122,8 +129,11 @@ def family_of(model: Model, skill: Any, log: Log | None, threshold: float) -> Fa
     own = model.rates.values[place]
     members = _members(own, np.union1d(np.linspace(0, 1, 1001), own[2]))
     members = members[(members[:, 2] + own[3] < 1) == (own[2] + own[3] < 1)]
+    lower, upper = model._bounds(place)
+    members = members[((members >= lower - 1e-9) & (members <= upper + 1e-9)).all(axis=1)]
+    family = Family(skill, threshold, own, members, None, any(model.rates.variants))
     if log is None:
-        return Family(skill, threshold, own, members, None)
+        return family
     [code] = positions([skill], log.skill.labels)
     if code < 0:
         raise InputError(f"the log has no answers on skill {listing([skill])}")
@@ -131,10 +141,4 @@ def family_of(model: Model, skill: Any, log: Log | None, threshold: float) -> Fa
     problem = Problem(
         log.take(np.flatnonzero(log.skill.codes == code)), rules, (None, None, None), None
     )
-    return Family(
-        skill,
-        threshold,
-        own,
-        members,
-        problem.prepared[1].log_likelihoods(0, np.ascontiguousarray(members)),
-    )
+    return replace(family, log_likelihoods=problem.prepared[1].log_likelihoods(0, members))

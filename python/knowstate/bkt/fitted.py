@@ -16,10 +16,9 @@ from knowstate.errors import counted
 from knowstate.labels import Array
 from knowstate.log import Log
 from knowstate.responses import reading_notes
-from knowstate.results import Reportable, Summary, immutable, table
-from knowstate.rules import YES, Prior, Rules
+from knowstate.results import Reportable, Summary, frozen, immutable, table
+from knowstate.rules import LOWER, UPPER, YES, Prior, Rules
 from knowstate.search import DISAGREEMENT, ITERATIONS, OBJECTIVE, STOP, STOP_REASONS, Search
-from knowstate.tables.table import NO_ANSWER
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,10 +61,11 @@ class Fit(Model, Reportable):
     setup: Setup
     #: Of the data alone, without the prior.
     log_likelihood: float
-    #: The number of free parameters that have any evidence.
-    parameters: int
+
     #: Rates x skills: the expected number of trials behind each rate.
     evidence: Array
+    #: The same per part that varies, as cells x its rates.
+    class_evidence: tuple[Array | None, ...]
     #: Per skill: students, answers and right answers.
     sizes: Array
     #: Per skill: iterations, the reason for stopping, and how far the starts disagree.
@@ -80,21 +80,20 @@ class Fit(Model, Reportable):
         cls, rates: Rates, setup: Setup, log: Log, problem: Problem, solution: Solution
     ) -> "Fit":
         rules, trials = setup.rules, solution.counts.sum(axis=1)
-        outcomes = np.bincount(
-            3 * log.skill.codes + (log.correct - NO_ANSWER), minlength=3 * len(rates.skills)
-        ).reshape(-1, 3)
+
         histories = log.histories() if problem.executor else problem.prepared[0]
         return cls(
             rates,
             setup,
             log_likelihood=float(np.sort(solution.climbs[:, OBJECTIVE]).sum()),
-            parameters=int(((trials > 0) & ~problem.per_parameter(rules.fixed)).sum()),
+            class_evidence=tuple(
+                problem.of_cells(part, trials) if classes else None
+                for part, classes in zip(PARTS, problem.classes, strict=True)
+            ),
             evidence=np.array(
                 [problem.per_skill(rate, trials) for rate in range(len(rules.rates))]
             ),
-            sizes=np.column_stack(
-                [histories.students(), outcomes[:, 1:].sum(axis=1), outcomes[:, 2]]
-            ),
+            sizes=histories.sizes(log.correct),
             climbs=solution.climbs[problem.layout.unit_of_skill][
                 :, [ITERATIONS, STOP, DISAGREEMENT]
             ],
@@ -104,6 +103,34 @@ class Fit(Model, Reportable):
 
     def _log(self, log: Any) -> Any:
         return self.log if log is None else super()._log(log)
+
+    def _bounds(self, place: int) -> Array:
+        bounds = super()._bounds(place)
+        bounds[:, : len(self.setup.rules.rates)] = self.setup.rules.table[
+            :, place, [LOWER, UPPER]
+        ].T
+        return bounds
+
+    def _parameters_per_skill(self) -> Array:
+        """Skills that share a tied rate share its count."""
+        rules = self.setup.rules
+        counts = (self.evidence > 0) / np.array(
+            [np.bincount(leaders)[leaders] for leaders in rules.leaders]
+        )
+        for part, variant, evidence in zip(
+            PARTS, self.rates.variants, self.class_evidence, strict=True
+        ):
+            if variant and evidence is not None:
+                for rate, trials in zip(part.rates, evidence.T, strict=True):
+                    counts[rate : rate + 1] = np.bincount(
+                        variant.classes.skills, trials > 0, counts.shape[1]
+                    )
+        return (counts * ~rules.fixed).sum(axis=0)
+
+    @property
+    def parameters(self) -> int:
+        """The number of free parameters that have any evidence."""
+        return round(self._parameters_per_skill().sum())
 
     @property
     def converged(self) -> bool:
@@ -170,9 +197,13 @@ class Fit(Model, Reportable):
             & (self.evidence >= flags.NO_EVIDENCE)
             & ~rules.fixed
         )
-        return found | {
-            f"{rate} mostly prior": row for rate, row in zip(rules.rates, outweighed, strict=True)
-        }
+        return frozen(
+            found
+            | {
+                f"{rate} mostly prior": row
+                for rate, row in zip(rules.rates, outweighed, strict=True)
+            }
+        )
 
     @table
     def skills(self) -> pd.DataFrame:
@@ -189,10 +220,11 @@ class Fit(Model, Reportable):
         rules, skills, rates = self.setup.rules, variant.classes.skills, PARTS[number].rates
         values = self.rates.values[skills]
         values[:, rates] = variant.values
+        evidence = np.ones_like(values)
+        evidence[:, rates] = self.class_evidence[number]
+        fitted = slice(len(rules.rates))
         found = flags.rate_flags(
-            values.T[: len(rules.rates)],
-            self.evidence[:, skills],
-            rules._replace(table=rules.table[:, skills]),
+            values.T[fitted], evidence.T[fitted], rules._replace(table=rules.table[:, skills])
         )
         own = (*frame.columns, *["uninformative"] * (rates == [GUESS, SLIP]))
         return frame.assign(
@@ -233,7 +265,17 @@ class Fit(Model, Reportable):
 
     def describe(self) -> Summary:
         skills = self.skills
-        doubtful = int((skills["flags"] != "").sum())
+        by_class = {
+            part.keyword: frame
+            for number, part in enumerate(PARTS)
+            if (frame := self._class_table(number)) is not None
+        }
+        flagged = {name: frame.index[frame["flags"] != ""] for name, frame in by_class.items()}
+        doubtful = len(
+            set(skills.index[skills["flags"] != ""]).union(
+                *(cells.get_level_values(0) for cells in flagged.values())
+            )
+        )
         method = (
             "learned priors"
             if self.setup.priors_are_learned
@@ -257,6 +299,11 @@ class Fit(Model, Reportable):
         if doubtful:
             verdict[0] += " The others have flags."
         verdict += flags.explain_flags(self.flags, skills.index, "skill", MEANINGS)
+        verdict += [
+            f"Flags are on {counted(len(cells), name)} too; see the table by {name}."
+            for name, cells in flagged.items()
+            if len(cells)
+        ]
         verdict.append(
             "Before relying on its predictions, evaluate the model on students who were not "
             "used to fit it."
@@ -269,9 +316,7 @@ class Fit(Model, Reportable):
             tables["Priors"] = counts.assign(
                 mean=counts["yes"] / counts.sum(axis=1), strength=counts.sum(axis=1)
             )
-        for number, part in enumerate(PARTS):
-            if (classes := self._class_table(number)) is not None:
-                tables[f"By {part.keyword}"] = classes
+        tables |= {f"By {name}": frame for name, frame in by_class.items()}
         return Summary(
             f"Knowledge tracing, fitted with {method}", facts, [*verdict, *self.notes], tables
         )
@@ -290,7 +335,7 @@ class Fit(Model, Reportable):
         }
 
     def _figures(self) -> dict[str, "Figure"]:
-        busiest = self.skills["answers"].nlargest(6).index
+        busiest = self.skills.query("answers > 0")["answers"].nlargest(6).index
         figures = {
             "The spread of each rate over the skills": self.plot_parameters(),
             "Learning curves of the busiest skills": self.plot_learning(busiest),

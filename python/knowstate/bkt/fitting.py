@@ -13,7 +13,6 @@ from knowstate.bkt.priors import (
     CLASS_STRENGTH,
     FEWEST_SKILLS,
     ROUNDS,
-    STRONGEST_FOR_CLASSES,
     WEAK,
     learn_prior,
     learn_strength,
@@ -109,7 +108,13 @@ def fit_log(
     rules = rules_for(log, options, is_fold)
     columns = tuple(options[part.option] for part in PARTS)
     for part, column in zip(PARTS, columns, strict=True):
-        if column and any(RATES[rate] in (options["ties"] or {}) for rate in part.rates):
+        if column == "skill":
+            raise InputError(
+                f"{part.option} needs a column other than the skill, by which all rates vary"
+            )
+        if column is not None and any(
+            RATES[rate] in (options["ties"] or {}) for rate in part.rates
+        ):
             raise InputError(f"a rate cannot both vary by {column!r} and be tied across skills")
 
     problem = Problem(log, rules, (None,) * len(PARTS), threads, executor)
@@ -119,10 +124,13 @@ def fit_log(
         [problem.per_skill(rate, solution.values) for rate in range(len(rules.rates))]
     )
     strengths = np.zeros(len(rules.rates))
-    if any(columns) and not (solution.climbs[:, STOP] == IMPOSSIBLE).any():
+    if (
+        any(column is not None for column in columns)
+        and not (solution.climbs[:, STOP] == IMPOSSIBLE).any()
+    ):
         shrinkage = options["shrinkage"]
         shrinkage = (
-            (0 if priors is None else None)
+            (None if priors else 0)
             if shrinkage is None
             else limits.number("shrinkage", shrinkage, 0, 1e9)
         )
@@ -238,7 +246,6 @@ def _fit_classes(
                     solution.counts[slots][telling],
                     by_skill[rate, skills][telling],
                     strengths[rate],
-                    STRONGEST_FOR_CLASSES,
                 )
     # A prior that is centred on one maximum has chosen it, so other starts would add nothing.
     final = search._replace(starts=1) if strengths.any() else search

@@ -14,6 +14,7 @@ from knowstate.bkt.rates import (
     INITIAL,
     LEARN,
     PARTS,
+    PYBKT_NAMES,
     RATES,
     Classes,
     Part,
@@ -23,6 +24,7 @@ from knowstate.bkt.rates import (
 )
 from knowstate.bkt.tracker import Tracker
 from knowstate.errors import InputError, listing
+from knowstate.files.layouts import PLAIN
 from knowstate.files.logs import read_log
 from knowstate.labels import Array, index_of, locate, positions, require_distinct
 from knowstate.results import Result, Saveable, Summary, immutable, table
@@ -65,7 +67,7 @@ class Model(Result, Saveable):
         like the fit's tables of those names: skill, then the log's column, then the rates.
         """
         cells = _open_rates(table)
-        labels = cells.coded(cells.named("skill", "the column of skills")).values()
+        labels = cells.coded(cells.require(*PLAIN.skill)).values()
         skills = index_of(labels.tolist(), "skill")
         limits.within("skills", len(skills))
         require_distinct(skills.fillna("") if skills.hasnans else skills, "skill", cells.source)
@@ -82,10 +84,6 @@ class Model(Result, Saveable):
         model = Model.__new__(Model)
         model.__setstate__({"rates": rates})
         return model
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.rates.values.flags.writeable = False
 
     def _rate_table(self) -> pd.DataFrame:
         return pd.DataFrame(self.rates.values, self.rates.skills.rename("skill"), RATES)
@@ -181,6 +179,10 @@ class Model(Result, Saveable):
 
         Without a design, each of `students` has `practices` on every skill.
         """
+        if design is None and any(self.rates.variants):
+            raise InputError(
+                "rates that vary by class need a design: a log with the columns of classes"
+            )
         if design is None:
             shape = (
                 limits.whole("students", students),
@@ -203,7 +205,7 @@ class Model(Result, Saveable):
         """Live mastery per student and skill, starting after `log` if that is given."""
         tracker = Tracker(self)
         if log is not None:
-            tracker.catch_up(read_log(log))
+            tracker.catch_up(log)
         return tracker
 
     def practice_to_mastery(self, threshold: float = 0.95) -> pd.Series:
@@ -245,6 +247,10 @@ class Model(Result, Saveable):
         from knowstate.bkt.family import family_of
 
         return family_of(self, skill, self._log(log), limits.number("threshold", threshold))
+
+    def _bounds(self, place: int) -> Array:
+        """A skill's lowest and highest allowed value of each rate."""
+        return np.array([np.zeros(len(RATES)), np.ones(len(RATES))])
 
     def _log(self, log: Any) -> Any:
         return None if log is None else read_log(log)
@@ -290,7 +296,7 @@ class Model(Result, Saveable):
 
 
 def _open_rates(source: Any) -> Table:
-    if isinstance(source, pd.DataFrame) and "skill" not in source.columns:
+    if isinstance(source, pd.DataFrame) and open_table(source).find(*PLAIN.skill) is None:
         source = source.rename_axis(["skill", *source.index.names[1:]]).reset_index()
     cells = open_table(source, lambda row: None)
     cells.load(range(len(cells.names)))
@@ -299,14 +305,12 @@ def _open_rates(source: Any) -> Table:
 
 def _read_rates(cells: Table, rates: list[int]) -> Array:
     columns: list[Array] = []
-    for name in (RATES[rate] for rate in rates):
-        if name == "forget" and cells.find(name) is None:
+    for rate in rates:
+        names = RATES[rate], PYBKT_NAMES[rate]
+        if rate == FORGET and cells.find(*names) is None:
             columns.append(np.zeros_like(columns[0]))
-            continue
-        place = cells.named(name, "the rate")
-        columns.append(read_numbers(cells, place))
-        if (outside := (columns[-1] < 0) | (columns[-1] > 1)).any():
-            raise cells.refuse(int(outside.argmax()), place, "a rate must be from 0 to 1")
+        else:
+            columns.append(read_numbers(cells, cells.require(*names), most=1))
     if not len(columns[0]):
         raise InputError(f"{cells.source} has no rows")
     return np.column_stack(columns)
@@ -314,7 +318,7 @@ def _read_rates(cells: Table, rates: list[int]) -> Array:
 
 def _read_variant(source: Any, part: Part, skills: pd.Index) -> Variant:
     cells, name = _open_rates(source), f"by_{part.keyword}"
-    if len(cells.names) < 3 or cells.named("skill", name) != 0 or cells.names[1] in RATES:
+    if len(cells.names) < 3 or cells.find(*PLAIN.skill) != 0 or cells.names[1] in RATES:
         raise InputError(
             f"{name} needs the skill, then the log's column, then the rates; it has "
             f"{listing(cells.names)}"

@@ -28,11 +28,11 @@ FEWEST_SKILLS = 10
 #: Limits on the number of observations that a learned prior weighs as. Expected counts vary less
 #: than real ones, so with little data the strength would otherwise feed on itself.
 WEAKEST, STRONGEST = 2.0, 10.0
-#: How hard classes are pulled towards their skill before there is evidence on that, and at most.
-CLASS_STRENGTH, STRONGEST_FOR_CLASSES = 5.0, 50.0
+#: How hard classes are pulled towards their skill before there is evidence on that.
+CLASS_STRENGTH = 5.0
 
 
-def learn_strength(counts: Array, means: Array, strength: float, most: float) -> float:
+def learn_strength(counts: Array, means: Array, strength: float) -> float:
     """The beta-binomial's strength, by the method of moments, for (yes, no) around known means.
 
     Each row is weighted by how well its own data determine it under the `strength` so far.
@@ -42,7 +42,7 @@ def learn_strength(counts: Array, means: Array, strength: float, most: float) ->
     spread = np.maximum(means * (1 - means), 1e-9)
     excess = weights @ ((counts[:, 0] / trials - means) ** 2 - spread / trials)
     correlation = excess / (weights @ (spread * (1 - 1 / trials)))
-    return float(np.clip(1 / max(correlation, 1e-9) - 1, WEAKEST, most))
+    return float(np.clip(1 / max(correlation, 1e-9) - 1, WEAKEST, STRONGEST))
 
 
 def learn_prior(counts: Array, so_far: Prior) -> Prior:
@@ -53,4 +53,4 @@ def learn_prior(counts: Array, so_far: Prior) -> Prior:
     counts = counts[np.lexsort(counts.T)]  # The sums must not depend on the skills' names.
     weights = 1 / (counts.sum(axis=1) + sum(so_far))
     mean = float(np.clip(weights @ counts[:, 0] / (weights @ counts.sum(axis=1)), 0.005, 0.995))
-    return Prior.from_mean(mean, learn_strength(counts, np.array(mean), sum(so_far), STRONGEST))
+    return Prior.from_mean(mean, learn_strength(counts, np.array(mean), sum(so_far)))

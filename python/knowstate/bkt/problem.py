@@ -72,7 +72,7 @@ class Problem:
         """`columns` has, per part, the column that it varies by."""
         self.threads, self.executor = parallel.threads_per_task(threads, executor), executor
         found = [
-            Classes.of(log, column, part.option) if column else (None, None)
+            Classes.of(log, column, part.option) if column is not None else (None, None)
             for column, part in zip(columns, PARTS, strict=True)
         ]
         self.classes = [classes for classes, _ in found]
@@ -118,10 +118,12 @@ class Problem:
         return sums
 
     def class_rules(self, rules: Rules, by_skill: Array, strengths: Array) -> Array:
-        """Each parameter's rule, in which a class's prior is its skill's rate."""
+        """Each parameter's rule. A class shares its skill's prior and is pulled to its rate."""
         table = rules.table.copy()
         towards_skill = strengths[:, None, None] * np.stack([by_skill, 1 - by_skill], axis=-1)
-        table[self.varies, :, YES:] = towards_skill[self.varies]
+        for rate in np.flatnonzero(self.varies):
+            classes = np.bincount(self.skill_of_parameter[self.layout.slots[rate]])
+            table[rate, :, YES:] = table[rate, :, YES:] / classes[:, None] + towards_skill[rate]
         return self.per_parameter(table)
 
     def parameters_of(self, rates: Rates, log: Log) -> Array:

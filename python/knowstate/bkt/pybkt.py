@@ -5,18 +5,12 @@ from typing import Any
 import pandas as pd
 
 from knowstate.bkt.model import Model
-from knowstate.bkt.rates import PARTS, RATES
+from knowstate.bkt.rates import PARTS, PYBKT_NAMES, RATES
 from knowstate.errors import InputError, listing
 from knowstate.tables.numbers import read_numbers
 from knowstate.tables.sources import open_table
 
-NAMES = {
-    "prior": "initial",
-    "learns": "learn",
-    "guesses": "guess",
-    "slips": "slip",
-    "forgets": "forget",
-}
+NAMES = dict(zip(PYBKT_NAMES, RATES, strict=True))
 COLUMNS = ("skill", "param", "class", "value")
 
 
@@ -31,7 +25,7 @@ def from_pybkt(
     if isinstance(table, pd.DataFrame) and "param" in table.index.names:
         table = table.reset_index()
     cells = open_table(table, lambda row: None)
-    places = [cells.named(name, "pyBKT's column") for name in COLUMNS]
+    places = [cells.require(name) for name in COLUMNS]
     cells.load(places)
     rows = pd.DataFrame(
         {
@@ -39,10 +33,16 @@ def from_pybkt(
             for name, place in zip(COLUMNS[:3], places, strict=False)
         }
     )
+    rows[["skill", "param"]] = rows[["skill", "param"]].ffill()  # A spreadsheet merges repeats.
     rows = rows.assign(
-        value=read_numbers(cells, places[3]), rate=rows["param"].astype(str).str.lower().map(NAMES)
+        value=read_numbers(cells, places[3], most=1),
+        rate=rows["param"].astype(str).str.lower().map(NAMES),
     )
-    rows["skill"] = rows["skill"].ffill()  # A spreadsheet merges the repeats of a skill.
+    if rows["class"].astype(str).str.fullmatch(r"Default|\[.*\] \[.*\]").any():
+        raise InputError(
+            f"{cells.source} is from multiprior or multipair, whose classes are no column of the "
+            "log; refit with initial_by= or learn_by="
+        )
     if rows["rate"].isna().any():
         raise cells.refuse(
             int(rows["rate"].isna().argmax()), places[1], f"it must be one of {listing(NAMES)}"
@@ -61,11 +61,7 @@ def from_pybkt(
             wide = own.pivot(index=["skill", "class"], columns="rate", values="value")
             variants[f"by_{part.keyword}"] = wide.rename_axis(["skill", column])
         elif (own["class"].astype(str).str.lower() != "default").any():
-            advice = (
-                f"name their column with {part.option}="
-                if part is not PARTS[0]
-                else "refit with initial_by="
-            )
+            advice = f"name their column with {part.option}="
             raise InputError(
                 f"{cells.source} has rates for the classes {listing(own['class'].unique())}; "
                 f"{advice}"

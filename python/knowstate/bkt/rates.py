@@ -11,10 +11,11 @@ import pandas as pd
 
 from knowstate import _core
 from knowstate.errors import InputError, listing
-from knowstate.labels import Array, positions, texts
+from knowstate.labels import Array, positions, text_of, texts
 from knowstate.log import Log
 
 RATES = ("initial", "learn", "guess", "slip", "forget")
+PYBKT_NAMES = ("prior", "learns", "guesses", "slips", "forgets")
 INITIAL, LEARN, GUESS, SLIP, FORGET = range(5)
 
 
@@ -48,16 +49,12 @@ class Classes(NamedTuple):
         cell_of_row, cells = pd.factorize(keys, sort=True)
         skills, classes = np.divmod(cells, len(labels) + 1)
         names = np.array([None, *labels.tolist()], object)[classes]
-        return cls(column, skills, names), cell_of_row.astype(np.uint32)
+        return cls(text_of(column), skills, names), cell_of_row.astype(np.uint32)
 
     def find(self, skills: Array, labels: Array) -> Array:
         """The cell of each skill and class, or -1."""
-        known = pd.MultiIndex.from_arrays([self.skills, self._texts(self.labels)])
-        return known.get_indexer(pd.MultiIndex.from_arrays([skills, self._texts(labels)]))
-
-    @staticmethod
-    def _texts(labels: Array) -> list[str]:
-        return texts(np.where(pd.isna(labels), "", labels))
+        known = pd.MultiIndex.from_arrays([self.skills, texts(self.labels)])
+        return known.get_indexer(pd.MultiIndex.from_arrays([skills, texts(labels)]))
 
 
 class Variant(NamedTuple):

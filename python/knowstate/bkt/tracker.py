@@ -7,8 +7,8 @@ import pandas as pd
 
 from knowstate import _core, limits
 from knowstate.bkt.rates import PARTS
-from knowstate.labels import text_of, texts
-from knowstate.log import Log
+from knowstate.files.logs import read_log
+from knowstate.labels import texts
 from knowstate.results import Saveable
 
 if TYPE_CHECKING:
@@ -32,9 +32,14 @@ class Tracker(_core.Tracker, Saveable):
             classes = []
             if variant:
                 _, skills, labels = variant.classes
-                names = ["" if label is None else text_of(label) for label in labels]
+
                 classes = list(
-                    zip(skills.tolist(), names, variant.values[:, [0, -1]].tolist(), strict=True)
+                    zip(
+                        skills.tolist(),
+                        texts(labels),
+                        variant.values[:, [0, -1]].tolist(),
+                        strict=True,
+                    )
                 )
             tables.append((np.vstack([rates.values, rates.fallback])[:, pair].tolist(), classes))
         tracker = super().__new__(cls, texts(rates.skills), tables)
@@ -51,8 +56,9 @@ class Tracker(_core.Tracker, Saveable):
         """Whether the chance that the student knows the skill has reached `threshold`."""
         return self.mastery(student, skill, group=group) >= limits.number("threshold", threshold)
 
-    def catch_up(self, log: Log) -> None:
+    def catch_up(self, log: Any) -> None:
         """Set the students and skills of a log to where their whole history in it leaves them."""
+        log = read_log(log)
         _, traced = self.model.rates.apply(log).trace(0)
         students, skills = (
             texts(column.take(traced["last_row"]).values()) for column in (log.student, log.skill)

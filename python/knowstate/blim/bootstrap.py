@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from knowstate import flags, limits, parallel
-from knowstate.blim.fitting import Fit, judge
+from knowstate.blim.fitting import SATURATED, Fit, judge
 from knowstate.blim.model import RATES
 from knowstate.blim.replicates import (
     CONVERGED,
@@ -20,7 +20,7 @@ from knowstate.blim.replicates import (
     refit,
     require_whole_counts,
 )
-from knowstate.errors import counted
+from knowstate.errors import InputError, counted
 from knowstate.labels import Array
 from knowstate.results import Reportable, Summary, immutable, table
 from knowstate.rules import UPPER
@@ -109,6 +109,8 @@ class Bootstrap(Reportable):
         verdict = [judge(self.p_value, "bootstrap")]
         if len(self.results) < 20:
             verdict = ["With fewer than 20 replicates the bootstrap cannot reject anything at 5%."]
+        if self.fit.degrees_of_freedom < 1:
+            verdict = [SATURATED]
         if self.not_converged:
             verdict.append(
                 f"{counted(self.not_converged, 'replicate')} did not converge, and still count."
@@ -147,6 +149,11 @@ class Bootstrap(Reportable):
 def replica_of(fit: Fit, starts: int) -> Candidate:
     """How a replicate is fitted: as `fit` was, starting near it."""
     require_whole_counts(fit.responses.counts)
+    if fit.setup.method != "ml":
+        raise InputError(
+            "minimum discrepancy understates the rates, so its bootstrap would reject even the "
+            "true structure; fit with method='ml'"
+        )
     setup = fit.setup._replace(
         search=fit.setup.search._replace(starts=limits.whole("starts", starts, 1, 10_000))
     )

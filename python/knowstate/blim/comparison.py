@@ -13,13 +13,14 @@ from knowstate import limits, parallel
 from knowstate.blim.bootstrap import replica_of
 from knowstate.blim.fitting import Fit, Relaxation, fit
 from knowstate.blim.matching import match
+from knowstate.blim.model import RATES
 from knowstate.blim.replicates import CONVERGED, G2, POINT, X2, refit
 from knowstate.errors import InputError, counted, listing
+from knowstate.files.responses import read_responses
 from knowstate.labels import Array
 from knowstate.responses import reading_notes
 from knowstate.results import Reportable, Summary, immutable, table
-from knowstate.rules import PerRate
-from knowstate.structure import Structure
+from knowstate.rules import PerRate, make_rules
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +34,8 @@ CRITERIA = {
 }
 #: A lead of less than this is no clear win.
 CLOSE = 2.0
+#: Candidates this close share a win.
+TIE = 1e-3
 
 
 @immutable
@@ -145,7 +148,7 @@ class Comparison(Reportable):
                 "behind."
             )
         if self.bounds_agree:
-            verdict.append("It wins under every bound.")
+            verdict.append("No other is ahead of it under any bound.")
         else:
             winners = ", ".join(
                 f"{listing([name])} at {bound:g}" for bound, name in self.winners.items()
@@ -242,7 +245,7 @@ def compare(
     executor: Executor | None = None,
     progress: bool | None = None,
 ) -> Comparison:
-    """Fit each named structure with all rates capped at each of `bounds`, and rank them.
+    """Fit each named structure with all free rates capped at each of `bounds`, and rank them.
 
     Args:
         criterion: `bic`, `aic`, `g2` or `x2`. The lowest mean over the bounds is best.
@@ -261,17 +264,27 @@ def compare(
         if bootstrap == 0
         else parallel.replicates_of(bootstrap, POINT * len(candidates), "bootstrap")
     )
-    structures: list[Structure] = []
+    responses, structures = read_responses(responses), []
     for name, given in candidates.items():
         try:
-            if not structures:
-                responses, structure = match(responses, given)
-            else:
-                structure = match(responses, given)[1]
-                structure = structure.project(responses.items) if responses.named else structure
+            structures.append(match(responses, given)[1])
         except InputError as error:
             raise InputError(f"candidate {name!r}: {error}") from None
-        structures.append(structure)
+    # Simulated students of one candidate are fitted by the others, so all need one order of items.
+    items = responses.items if responses.named else structures[0].items
+    structures = [
+        each.project(items) if responses.named or (each.named and structures[0].named) else each
+        for each in structures
+    ]
+    is_fixed = make_rules(RATES, items, "item", monotone=monotone, fixed=fixed, ties=ties).fixed
+
+    def capped(cap: float) -> dict[str, Any]:
+        return {
+            f"max_{rate}": dict(zip(items, np.where(exempt, 1, cap), strict=True))
+            if exempt.any()
+            else cap
+            for rate, exempt in zip(RATES, is_fixed, strict=True)
+        }
 
     options: dict[str, Any] = {
         "monotone": monotone,
@@ -283,7 +296,7 @@ def compare(
     }
     options["threads"] = parallel.threads_per_task(threads, executor)
     tasks = [
-        partial(fit, responses, structure, max_slip=cap, max_guess=cap, **options)
+        partial(fit, responses, structure, **capped(cap), **options)
         for cap in caps
         for structure in structures
     ]
@@ -337,8 +350,9 @@ def _with_bootstrap(
                     executor=executor,
                     progress=advance,
                 )
-                winners = (results[..., statistic] + penalties).argmin(axis=1)
-                shares.append(np.bincount(winners, minlength=size) / replicates)
+                totals = results[..., statistic] + penalties
+                won = totals <= totals.min(axis=1, keepdims=True) + TIE
+                shares.append((won / won.sum(axis=1, keepdims=True)).mean(axis=0))
                 not_converged += int((results[..., CONVERGED] == 0).sum())
     return replace(
         comparison,

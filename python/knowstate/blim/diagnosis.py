@@ -74,8 +74,8 @@ class Diagnosis(Result):
 
     @table
     def ready(self) -> pd.DataFrame:
-        """Students x items: the probability that the item is one to learn next."""
-        return self._frame(self._ask(self.structure.outer_fringe_bits), self.structure.items)
+        """Students x items: the probability that the item is in one of the next states up."""
+        return self._frame(self._ask(self.structure.next_steps), self.structure.items)
 
     @property
     def _skills(self) -> Skills:

@@ -19,7 +19,7 @@ from knowstate.blim.replicates import Candidate
 from knowstate.errors import InputError, counted, listing
 from knowstate.labels import Array
 from knowstate.responses import Responses, reading_notes
-from knowstate.results import Reportable, Result, Summary, immutable, table
+from knowstate.results import Reportable, Result, Summary, frozen, immutable, table
 from knowstate.rules import LOWER, UPPER, YES, PerLabel, PerRate, Rules, make_rules
 from knowstate.search import (
     AGREEING,
@@ -43,6 +43,10 @@ if TYPE_CHECKING:
 STARTS = 32
 METHODS = {"ml": "maximum likelihood", "md": "minimum discrepancy", "mdml": "MDML"}
 SOLVERS = ("exact", "barrier")
+SATURATED = (
+    "Whether the structure fits cannot be tested: it has a parameter for everything that the "
+    "answers could show."
+)
 
 
 class Setup(NamedTuple):
@@ -184,7 +188,7 @@ class Fit(Model, Reportable):
     @cached_property
     def flags(self) -> Mapping[str, Array]:
         """From each flag to whether each item has it."""
-        return flags.rate_flags(self.rates, self.evidence, self.setup.rules)
+        return frozen(flags.rate_flags(self.rates, self.evidence, self.setup.rules))
 
     @property
     def binding(self) -> Array:
@@ -198,11 +202,11 @@ class Fit(Model, Reportable):
 
     @cached_property
     def booklets(self) -> goodness.Booklets:
-        return goodness.Booklets.of(self.responses)
+        return frozen(goodness.Booklets.of(self.responses))
 
     @cached_property
     def identification(self) -> Identification:
-        return identify(self.structure.bits, self.setup.rules, self.booklets.items)
+        return frozen(identify(self.structure.bits, self.setup.rules, self.booklets.items))
 
     @property
     def parameters(self) -> int:
@@ -382,7 +386,14 @@ class Fit(Model, Reportable):
         )
 
     def describe(self) -> Summary:
-        if self.p_value is None:
+        if self.setup.method != "ml":
+            verdict = (
+                "Whether the structure fits is untested: only a fit by maximum likelihood can "
+                "be tested."
+            )
+        elif self.degrees_of_freedom < 1:
+            verdict = SATURATED
+        elif self.p_value is None:
             verdict = (
                 "Whether the structure fits is untested: chi-square does not apply, as "
                 f"{self.chi_square_objection}. Run the bootstrap to find out."
@@ -459,10 +470,10 @@ class Relaxation(Result):
         return {"noisy_items": self.noisy_items, "steps": self.steps, "items": self.fit.items}
 
     def describe(self) -> Summary:
-        verdict = "Every rate is now below its cap."
+        verdict = "No free rate presses against its cap now."
         if self.noisy_items:
             verdict = (
-                f"Too noisy, with a rate still on its cap at {self.ceiling:g}: "
+                f"Too noisy, with a rate still on a cap of {self.ceiling:g} or more: "
                 f"{listing(self.noisy_items)}."
             )
         return Summary(

@@ -46,7 +46,10 @@ class _Jacobian:
         self.telling = ~rules.fixed.all(axis=0) | (
             np.abs(1 - rules.table[..., LOWER].sum(axis=0)) > 1e-12
         )
-        self.spread = 1 / (1 - random.uniform(0.05, 0.4, len(table))[self.slots].sum(axis=0))
+        rates = np.where(
+            rules.fixed, rules.table[..., LOWER], random.uniform(0.05, 0.4, len(table))[self.slots]
+        )
+        self.spread = 1 / (1 - np.where(self.telling, rates.sum(axis=0), 0))
 
     def state_keys(self, items: Array) -> Array:
         return sum(

@@ -39,6 +39,11 @@ class Model(Result, Saveable):
         `probability` has one entry per state; by default the states are equally likely.
         """
         structure = read_structure(structure)
+        if (
+            isinstance(probability, pd.Series | pd.DataFrame)
+            and probability.index.dtype.kind == "i"
+        ):
+            probability = probability.sort_index()
         rates = [
             _per_item(name, given, structure)
             for name, given in zip(RATES, (slip, guess), strict=True)

@@ -69,7 +69,7 @@ def _with_priors(fitting: dict[str, Any]) -> dict[str, Any]:
 
 
 def _load(path: str) -> "ks.bkt.Model":
-    if path.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
+    if path.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".parquet")):
         return ks.bkt.Model(path)
     return shared.load_as(path, ks.bkt.Model, "tracing model")
 

@@ -28,7 +28,7 @@ class Layout:
     marks: tuple[str, ...] = ()
     #: Splits a cell into several skills.
     joiner: str = "~~"
-    #: Taken off the end of a skill's id.
+    #: Taken off the end of a cell of skills.
     padding: str = ""
     empty_cells: tuple[str, ...] = ()
     outcomes: Mapping[str, int] = field(default_factory=ANSWER_WORDS.copy)
@@ -98,7 +98,7 @@ def _assistments(year: int, skill: str, order: str, *marks: str) -> Layout:
         ("problem_id",),
         marks=(order, *marks),
         joiner=r"~~|(?<=\d)[_,](?=\d)(?=[\d_,]*$)" if year == 2009 else "~~",
-        padding=r"(?<=\d)\.0$",
+        padding=r"(?<=\d)[.,]0$",
     )
 
 

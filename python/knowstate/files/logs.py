@@ -15,8 +15,11 @@ from knowstate.files.layouts import MODEL, Layout
 from knowstate.labels import Array, Coded, texts
 from knowstate.log import Log
 from knowstate.tables.numbers import read_order
-from knowstate.tables.sources import open_table
+from knowstate.tables.sources import open_table, with_index_as_columns
 from knowstate.tables.table import NO_ANSWER, REFUSED, Table, answers_of_numbers, key_of, score_of
+
+#: Columns of order that also identify an answer, as a time does not.
+ANSWER_IDS = ("order", "orderid", "logid")
 
 
 def read_log(
@@ -53,15 +56,17 @@ def read_log(
     given = {"student": student, "skill": skill, "correct": correct}
 
     def is_header(row: list[str]) -> bool | None:
-        if len(row) == 4 and row[0] in ("1", "2", "."):
+        if len(row) >= 4 and not any(row[4:]) and row[0] in ("1", "2", "."):
             return False
         return True if layouts.recognise(row, given) else None
 
-    table = open_table(source, is_header, encoding, sheet)
+    table = open_table(with_index_as_columns(source), is_header, encoding, sheet)
     layout = _layout_of(table, given)
     if not scaffolding:
-        table.named("original", "scaffolding=False needs the column")
+        table.require("original")
         layout = replace(layout, only_if=("original", "scaffolding"))
+    if skill is not None and key_of(skill) not in map(key_of, layout.skill):
+        layout = replace(layout, joiner=layouts.PLAIN.joiner, padding="")
     columns = _find_columns(table, layout, {**given, "order": order, "item": item}, kc_model)
     table.load(columns.all(), numeric=[] if columns.order is None else [columns.order])
     table.require_full_rows()
@@ -89,6 +94,8 @@ class _Columns:
     skills: list[int]
     correct: int
     order: int | None
+    #: Goes before `order`, if that is only a time of day.
+    date: int | None
     items: tuple[int, ...]
     answer_number: int | None
     only_if: int | None
@@ -100,6 +107,7 @@ class _Columns:
             *self.skills,
             self.correct,
             self.order,
+            self.date,
             self.answer_number,
             self.only_if,
             self.sample,
@@ -109,11 +117,14 @@ class _Columns:
 
 def _layout_of(table: Table, given: Mapping[str, object]) -> Layout:
     if not table.has_header and not any(name is not None for name in given.values()):
-        if len(table.names) not in (3, 4):
+        if len(table.names) == 4 and table.delimiter == "\t":
+            return layouts.HMM_SCALABLE
+        if len(table.names) != 3:
             raise InputError(
-                f"{table.source} has no header; it needs three columns: student, skill and correct"
+                f"{table.source} has no header, so it needs just three columns: student, skill "
+                "and correct"
             )
-        return layouts.POSITIONAL if len(table.names) == 3 else layouts.HMM_SCALABLE
+        return layouts.POSITIONAL
     return layouts.recognise(table.names, given) or layouts.PLAIN
 
 
@@ -159,6 +170,9 @@ def _find_columns(
         models[model] if model else [need("skill")],
         need("correct"),
         find("order"),
+        table.find("date")
+        if given["order"] is None and find("order") == table.find("time")
+        else None,
         tuple(place for place in items if place is not None),
         table.find("answer_number"),
         table.find(layout.only_if[0]) if layout.only_if else None,
@@ -182,7 +196,10 @@ def _read_rows(
     skills, rows = _read_skills(table, columns.skills, layout)
 
     # Each row is counted under the first reason that applies to it.
-    unwanted = {"another sample": _other_samples(table, columns.sample, sample)}
+    unwanted = {
+        "repeated header": _repeated_headers(table, columns),
+        "another sample": _other_samples(table, columns.sample, sample),
+    }
     if layout.only_if and columns.only_if is not None:
         marks = table.coded(columns.only_if)
         unwanted[layout.only_if[1]] = marks.look_up(
@@ -203,8 +220,9 @@ def _read_rows(
             if layout is layouts.HMM_SCALABLE
             else "0 or 1, or blank for no answer"
         )
+        value = table.coded(columns.correct).take(refused).values()[0]
         advice = "; to count partial credit as right from some value up, set threshold=" * (
-            threshold is None
+            score_of(value) > 0
         )
         raise table.refuse(int(refused.argmax()), columns.correct, f"it must be {wanted}{advice}")
     if gone.all():
@@ -229,7 +247,9 @@ def _read_rows(
     log = replace(log, skill=log.skill.sorted())
     names_answers = False
     if columns.order is not None:
-        log, names_answers = _with_order(log, columns.order, layout, decimal, day_first)
+        log, names_answers = _with_order(
+            log, columns.order, columns.date, layout, decimal, day_first
+        )
     if columns.answer_number is not None:
         numbers = table.coded(columns.answer_number).take(log.rows).codes
         return _merge_answers(log, numbers.astype(np.int64), drop_repeats=False)
@@ -238,6 +258,18 @@ def _read_rows(
         if names_answers and log.order is not None
         else log
     )
+
+
+def _repeated_headers(table: Table, columns: _Columns) -> Array | None:
+    """As in exports that were joined end to end."""
+    repeats = None
+    for place in (columns.student, columns.correct):
+        column = table.raw(place)
+        if not isinstance(column, Coded) or column.labels.dtype.kind != "O":
+            return None
+        is_name = column.look_up(column.labels == table.names[place], False)
+        repeats = is_name if repeats is None else repeats & is_name
+    return repeats
 
 
 def _other_samples(table: Table, place: int | None, wanted: str | None) -> Array | None:
@@ -290,7 +322,8 @@ def _split(column: Coded, parts: list[list[str]]) -> tuple[Coded, Array]:
 
 
 def _parts(label: str, layout: Layout) -> list[str]:
-    parts = (re.sub(layout.padding, "", part.strip()) for part in re.split(layout.joiner, label))
+    parts = re.split(layout.joiner, re.sub(layout.padding, "", label))
+    parts = [part.strip() for part in parts] if len(parts) > 1 else parts
     return [part for part in parts if part and part not in layout.empty_cells]
 
 
@@ -298,9 +331,7 @@ def _read_skills(table: Table, places: list[int], layout: Layout) -> tuple[Coded
     """Each answer's skills, and their rows unless every row has at most one."""
     column, *more = map(table.coded, places)
     for other in more:
-        column = Coded.of(
-            column.values().fillna("").astype(str) + "~~" + other.values().fillna("").astype(str)
-        )
+        column = column.joined(other, "~~")
     if column.labels.inferred_type != "string":
         return column, None
     labels = texts(column.labels)
@@ -313,17 +344,18 @@ def _read_skills(table: Table, places: list[int], layout: Layout) -> tuple[Coded
 
 
 def _with_order(
-    log: Log, place: int, layout: Layout, decimal: str | None, day_first: bool | None
+    log: Log,
+    place: int,
+    date: int | None,
+    layout: Layout,
+    decimal: str | None,
+    day_first: bool | None,
 ) -> tuple[Log, bool]:
     """The log with its order, and whether that column may identify answers."""
-    table, column = log.table, log.table.raw(place)
-    column = (
-        column.take(log.rows)
-        if isinstance(column, Coded)
-        else column
-        if log.rows is None
-        else column[log.rows]
-    )
+    table = log.table
+    column = table.raw(place) if date is None else table.coded(date).joined(table.coded(place), " ")
+    if log.rows is not None:
+        column = column.take(log.rows)
     if isinstance(column, Coded):
         column = column.without(layout.empty_cells)
         if (column.codes < 0).all():
@@ -332,13 +364,14 @@ def _with_order(
             column = _order_per_skill(log, log.rows, place, layout)
     elif column.dtype.kind == "f" and np.isnan(column).all():
         return log, False
-    order, is_time = read_order(
-        table, place, column, log.rows, log.student.codes, decimal, day_first
-    )
+    order = read_order(table, place, column, log.rows, log.student.codes, decimal, day_first)
     if order.min() == order.max() and len(order) > len(log.skill.labels) + 1:
         return log, False
-    may_repeat = is_time or re.search("time|date|opportunity", key_of(table.names[place]))
-    return replace(log, order=order), not may_repeat
+    # A spreadsheet rounds long ids to the likes of 1.23E+12, which no longer tell answers apart.
+    is_rounded = (
+        isinstance(column, Coded) and not "".join(texts(column.labels)).replace(".0", "").isdigit()
+    )
+    return replace(log, order=order), key_of(table.names[place]) in ANSWER_IDS and not is_rounded
 
 
 def _order_per_skill(log: Log, rows: Array, place: int, layout: Layout) -> Coded:

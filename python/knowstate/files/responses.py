@@ -15,8 +15,8 @@ from knowstate.files import kst
 from knowstate.labels import Array, Coded, letters, require_distinct, texts
 from knowstate.responses import Responses, from_strings
 from knowstate.tables.numbers import read_numbers
-from knowstate.tables.sources import is_text_file, open_table, unless_answers
-from knowstate.tables.table import NO_ANSWER, FrameTable, Table, score_of
+from knowstate.tables.sources import is_text_file, open_table, unless_answers, with_index_as_columns
+from knowstate.tables.table import NO_ANSWER, FrameTable, Table, key_of, score_of
 from knowstate.tables.text import TextTable, read_utf8
 
 STUDENT = (
@@ -24,18 +24,21 @@ STUDENT = (
     "student_id",
     "user_id",
     "user",
-    "id",
     "subject",
     "participant",
     "person",
     "name",
+    "id",
 )
 ROW_NUMBER = ("", "Unnamed: 0")
-COUNT = ("count", "counts", "frequency", "freq", "weight", "weights")
+COUNT = ("count", "counts", "frequency", "freq", "weight", "weights", "n")
 ITEM = ("item", "item_id", "question", "question_id", "problem", "problem_id")
-ANSWER = ("answer", "correct", "response", "score")
+ANSWER = ("correct", "score", "answer", "response")
 PATTERN = ("pattern", "patterns", "response_pattern")
 _PATTERN = re.compile(r"([01][01.?-]+|[.?-][01.?-]*[01][01.?-]*)(?:\s+(\S+))?")
+
+
+_DECIMAL = re.compile(r"[01]\.0+")
 
 
 def read_responses(
@@ -61,21 +64,18 @@ def read_responses(
     if is_text_file(source):
         text, encoding = read_utf8(Path(source), encoding)
         if digits := kst.parse(text, str(source)):
-            names = letters(digits.rows.shape[1])
+            names, counts_of_one = letters(digits.rows.shape[1]), np.ones(len(digits.rows))
             return _checked(
                 Responses(
-                    digits.rows,
-                    np.ones(len(digits.rows)),
-                    names,
-                    False,
-                    None,
-                    (f"{source} as rows of digits",),
+                    digits.rows, counts_of_one, names, False, notes=(f"{source} as rows of digits",)
                 ),
                 source,
             )
         source = TextTable(text, encoding, str(source), _recognise)
-    elif isinstance(source, Mapping | pd.Series) and all(_is_pattern(key) for key in source.keys()):  # noqa: SIM118
+    elif isinstance(source, Mapping | pd.Series) and all(map(_is_pattern, source.keys())):
         source = pd.DataFrame(dict(source).items(), columns=["pattern", "count"])
+    elif isinstance(source, pd.DataFrame) and source.shape[1] == 1 and source.index.nlevels == 2:
+        source = with_index_as_columns(source)
     table = open_table(source, _recognise, sheet=sheet)
     limits.within("items", len(table.names) - 2)
 
@@ -94,6 +94,17 @@ def read_responses(
             "and answer="
         )
     else:
+        table.load(range(len(table.names)))
+        # An item may well be called "subject", "weight" or "n".
+        if student is None and students is not None and _holds_answers(table, students):
+            students = None
+        if (
+            count is None
+            and counts is not None
+            and table.find("count") is None
+            and _holds_answers(table, counts)
+        ):
+            counts = None
         responses = _read_rows(table, students, counts, decimal)
     layout, *columns = responses.notes
     notes = (f"{table.source} as {layout}", *table.notes, *columns)
@@ -101,7 +112,7 @@ def read_responses(
 
 
 def _is_pattern(cell: object) -> bool:
-    return isinstance(cell, str) and bool(_PATTERN.fullmatch(cell))
+    return isinstance(cell, str) and bool(_PATTERN.fullmatch(cell)) and not _DECIMAL.fullmatch(cell)
 
 
 def _recognise(row: list[str]) -> bool | None:
@@ -158,17 +169,38 @@ def _read_rows(
 ) -> Responses:
     """A row per student or per pattern."""
     places = list(range(len(table.names)))
-    table.load(places)
     table.require_full_rows()
-    if table.index is None and table.names == ["0", "1"]:
-        raise InputError(
-            f"the first row of {table.source} may be names or answers; give the items other names"
-        )
     if table.has_header and places:
-        numbers = table.find(*ROW_NUMBER) if table.names[0] in ROW_NUMBER else None
-        if students is None and (numbers == 0 or _holds_ids(table, 0)):
+        first, *rest = texts(table.names)
+        if (
+            table.index is None
+            and first
+            and rest
+            and all(name in ("0", "1") or (len(name) > 2 and _is_pattern(name)) for name in rest)
+        ):
+            raise InputError(
+                f"the first row of {table.source} may be names or answers; give it a header with "
+                "other names"
+            )
+        unnamed = [
+            place
+            for place in places
+            if table.names[place] in ROW_NUMBER
+            and (place == 0 or not len(table.coded(place).labels))
+        ]
+        places = [place for place in places if place not in unnamed]
+        if students is None and places and places[0] != counts and _holds_ids(table, places[0]):
+            students = places[0]
+        places = [place for place in places if place not in (students, counts)]
+        if students is None and unnamed[:1] == [0] and len(table.coded(0).labels):
             students = 0
-        places = [place for place in places if place not in (students, counts, numbers)]
+        if students is not None:
+            places = [
+                place
+                for place in places
+                if key_of(table.names[place]) not in map(key_of, STUDENT)
+                or _holds_answers(table, place)
+            ]
     if not places:
         raise InputError(f"{table.source} has no column of answers")
 
@@ -179,15 +211,18 @@ def _read_rows(
     ):
         answers, weights = _read_patterns(table, places[0], decimal)
         items, named, layout = letters(answers.shape[1]), False, "pattern strings"
-        counts = places[1] if len(places) == 2 and counts is None else counts
+        if len(places) > 1:
+            if table.has_header:
+                raise InputError(
+                    f"what is the column {listing([table.names[places[1]]])} of {table.source}? "
+                    "Name it with student= or count=, or remove it"
+                )
+            counts = places[1]
     else:
         hint = "; if this column is no item, name it with student= or count=, or remove it"
         answers = table.answers(places, missing_ok=True, hint=hint)
-        items, named, layout = (
-            tuple(table.names[place] for place in places),
-            table.has_header,
-            "a column per item",
-        )
+        items = tuple(table.names[place] for place in places)
+        named, layout = table.has_header, "a column per item"
         require_distinct(items, "item", table.source)
         weights = np.ones(len(answers))
 
@@ -195,16 +230,18 @@ def _read_rows(
     if counts is not None:
         weights = read_numbers(table, counts, decimal)
         notes.append(f"counts from {table.names[counts]!r}")
-    if (bad := (weights < 0) | (weights > 1e15)).any():
-        raise table.refuse(
-            int(bad.argmax()),
-            places[0] if counts is None else counts,
-            "a count must be from 0 to 1e15",
-        )
+
     if students is not None:
         row_labels = table.coded(students).values().rename("student")
         notes.append(f"students from {table.names[students]!r}")
     return Responses(answers, weights, items, named, row_labels, tuple(notes))
+
+
+def _holds_answers(table: Table, place: int) -> bool:
+    codes, labels = table.coded(place)
+    return len(labels) < min(len(codes), 4) and all(
+        score_of(label) in (0, 1, NO_ANSWER) for label in labels
+    )
 
 
 def _holds_ids(table: Table, place: int) -> bool:

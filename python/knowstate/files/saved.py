@@ -316,7 +316,12 @@ def _store_bkt_fit(fit: bkt.Fit) -> schema.BktFit:
         priors_are_learned=are_learned,
         shrinkage=_named(rules.rates, strengths),
         log_likelihood=fit.log_likelihood,
-        parameters=fit.parameters,
+        class_evidence={
+            name: trials
+            for part, cells in zip(PARTS, fit.class_evidence, strict=True)
+            if cells is not None
+            for name, trials in _named(_names(part), cells.T).items()
+        },
         evidence=_named(rules.rates, fit.evidence),
         sizes=fit.sizes.tolist(),
         climbs=[(int(iterations), not stop, gap) for iterations, stop, gap in fit.climbs.tolist()],
@@ -343,7 +348,16 @@ def _restore_bkt_fit(saved: schema.BktFit) -> bkt.Fit:
             tuple(saved.rules.options),
         ),
         saved.log_likelihood,
-        saved.parameters,
+        class_evidence=tuple(
+            _rows(
+                {name: saved.class_evidence.get(name, ()) for name in _names(part)},
+                _names(part),
+                len(variant.values),
+            ).T
+            if variant
+            else None
+            for part, variant in zip(PARTS, rates.variants, strict=True)
+        ),
         evidence=_rows(saved.evidence, names, len(skills)),
         sizes=np.array(saved.sizes),
         climbs=np.array(

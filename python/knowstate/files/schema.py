@@ -114,8 +114,9 @@ class BktFit(Saved, tag="bkt fit"):
     priors_are_learned: bool
     shrinkage: dict[str, Amount]
     log_likelihood: LogLikelihood
-    parameters: Count
     evidence: dict[str, list[Amount]]
+    #: For the rates that vary: per cell.
+    class_evidence: dict[str, list[Amount]]
     #: Per skill: students, answers, right answers.
     sizes: list[tuple[Count, Count, Count]]
     #: Per skill: iterations, whether it converged, how far the starts disagree.

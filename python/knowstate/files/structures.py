@@ -10,7 +10,7 @@ import pandas as pd
 from knowstate import limits, results
 from knowstate.errors import InputError, listing
 from knowstate.files import kst
-from knowstate.labels import letters, texts
+from knowstate.labels import letters, text_of, texts
 from knowstate.structure import ITEM_COLUMNS, Structure
 from knowstate.tables.sources import is_text_file, open_table, unless_answers
 from knowstate.tables.table import Table, key_of
@@ -68,7 +68,7 @@ def read_structure(
 
 
 def _from_clause_table(table: Table) -> Structure:
-    place = table.named("item", "the column of items")
+    place = table.require(*ITEM_COLUMNS)
     places = [other for other in range(len(table.names)) if other != place]
     items = np.array([table.names[other] for other in places], object)
     clauses: dict[Any, list[Any]] = {}
@@ -81,11 +81,11 @@ def _from_clause_table(table: Table) -> Structure:
 
 def _pair_columns(names: Iterable[object]) -> tuple[str, str] | None:
     keys = set(map(key_of, names))
-    return next((pair for pair in PAIR_COLUMNS if keys == set(pair)), None)
+    return next((pair for pair in PAIR_COLUMNS if keys >= set(pair)), None)
 
 
 def _recognise(row: list[str]) -> bool | None:
-    return True if _pair_columns(filter(None, row)) else unless_answers(row)
+    return True if _pair_columns(row) else unless_answers(row)
 
 
 def _kind_of(table: Table) -> str:
@@ -117,11 +117,12 @@ def read_pairs(source: Any) -> tuple[list[tuple[Any, Any]], list[Any]]:
             f"{table.source} has the columns {listing(table.names)}; prerequisites need 'before' "
             "and 'after'"
         )
-    table.load(range(2))
+    table.load(range(len(table.names)))
     cells = np.column_stack(
-        [table.coded(table.named(name, name)).values().astype(object) for name in names]
+        [table.coded(table.require(name)).values().astype(object) for name in names]
     )
     is_filled = pd.notna(cells)
+    is_filled[:, 0] &= ~pd.Index(cells[:, 0]).isin({"NA", "none", "None", "-"} - set(cells[:, 1]))
     pairs = [(before, after) for before, after in cells[is_filled.all(axis=1)]]
     return pairs, pd.unique(cells[is_filled]).tolist()
 
@@ -149,7 +150,15 @@ def _from_digits(digits: kst.Digits, kind: str | None, source: str) -> Structure
 def write_structure(structure: Structure, path: results.Path, form: str) -> None:
     limits.one_of("form", form, FORMS)
     if form == "table":
-        return write_table(structure.to_frame(), path)
+        header = open_table(structure.to_frame()[:1].rename(columns=text_of))
+        is_plain = _recognise(header.names) is None and _kind_of(header) == "states"
+        if structure.named and not (is_plain and len(Structure(header).items) == len(header.names)):
+            raise InputError(
+                f"as a header, the items {listing(structure.items)} would be read as something "
+                "else; rename them"
+            )
+        names = structure.items if is_plain else letters(len(structure.items))
+        return write_table(structure.renamed(names).to_frame(), path)
     if form in ("space", "basis", "relation", "pairs") and not structure.is_space:
         raise InputError(
             f"this structure is no knowledge space, so the form {form!r} would change it; use "

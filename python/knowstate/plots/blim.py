@@ -23,7 +23,7 @@ def plot_rates(
     items: pd.DataFrame, caps: Array | None = None, unidentified: Array | None = None
 ) -> Figure:
     figure, axes = panels(
-        1, 2, (8, 1.6 + 0.22 * min(len(items), MOST_TICKS)), sharey=True, sharex=True
+        1, 2, (8, 2 + 0.2 * min(len(items), MOST_TICKS)), sharey=True, sharex=True
     )
     rows, keys = np.arange(len(items)), {}
     for number, (panel, rate) in enumerate(zip(axes, ("slip", "guess"), strict=True)):
@@ -47,7 +47,7 @@ def plot_rates(
         panel.axvline(0.5, color=GREY, ls=":", lw=1)
         panel.grid(axis="y", alpha=0.2)
         panel.set_xlabel(rate)
-    axes[0].set(xlim=(0, None), ylim=(len(items) - 0.5, -0.5))
+    axes[0].set(xlim=(0, max(0.55, axes[0].get_xlim()[1])), ylim=(len(items) - 0.5, -0.5))
     _name_ticks(axes[0].yaxis, items.index.tolist())
     legend(figure, keys.values(), keys)
     return figure

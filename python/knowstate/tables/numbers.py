@@ -1,8 +1,8 @@
 """Numbers and times as people write them. Where two readings differ, the user must choose."""
 
-import re
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -17,18 +17,23 @@ from knowstate.tables.table import Table
 Readings = Mapping[str, Array]
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}\s']\d{{3}})+(?:[{1}]\d*)?"
-_DAY_AND_MONTH = r"^(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}"
+_DAY_AND_MONTH = r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}"
+#: What a spreadsheet leaves of a time when it shows only the month, or only the minutes.
+_FRAGMENT = r"[^\W\d]+-\d\d|\d+:\d\d\.\d"
 
 
 def _plain_numbers(labels: pd.Index) -> Array:
     numbers = np.asarray(pd.to_numeric(labels, errors="coerce"))
+    if numbers.dtype.kind == "f" and np.isfinite(numbers).all():
+        with suppress(ValueError):  # NumPy rounds correctly; pandas may be a digit off.
+            numbers = labels.to_numpy(object).astype(float)
     return (
         numbers if np.isfinite(numbers).all() else np.where(np.isfinite(numbers), numbers, np.nan)
     )
 
 
 def _number_readings(labels: pd.Index, table: Table, decimal: str | None) -> Readings:
-    is_plain = decimal is None and not table.decimal_comma_is_likely
+    is_plain = decimal is None and table.delimiter != ";"
     if is_plain and not np.isnan(plain := _plain_numbers(labels)).any():
         return {"": plain}
     readings = {}
@@ -41,31 +46,40 @@ def _number_readings(labels: pd.Index, table: Table, decimal: str | None) -> Rea
     return readings
 
 
-def _parse_times(labels: pd.Index, day_first: bool) -> Array:
-    """Ticks, or else NaN for what is no time. Parsing by one format is far faster than by each."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        guessed = guess_datetime_format(labels[0], dayfirst=day_first)
-        is_iso = re.match(r"\d{4}-\d\d-\d\d", labels[0])
-        for spelling in ("ISO8601" if is_iso else guessed or "mixed", "mixed"):
-            times = pd.to_datetime(
-                labels, format=spelling, dayfirst=day_first, utc=True, errors="coerce"
-            )
-            if not times.hasnans:
-                return times.asi8
-    return np.where(times.isna(), np.nan, 0)
+def _parse_times(
+    labels: pd.Index, spelling: str | None, day_first: bool = False
+) -> pd.DatetimeIndex:
+    """NaT for what is no time. Parsing by one spelling is far faster than by each label's own."""
+    for attempt in (spelling or "mixed", "mixed"):
+        times = pd.to_datetime(
+            labels, format=attempt, dayfirst=day_first, utc=True, errors="coerce"
+        )
+        if not times.hasnans:
+            break
+    return times
+
+
+def _ticks(times: pd.DatetimeIndex) -> Array:
+    return np.where(times.isna(), np.nan, 0) if times.hasnans else times.asi8
 
 
 def _time_readings(labels: pd.Index, day_first: bool | None) -> Readings:
-    if not re.match(_DAY_AND_MONTH, labels[0]):
-        return {"": _parse_times(labels, False)}
-    parts = labels.str.extract(_DAY_AND_MONTH).astype(float).to_numpy()
-    return {
-        f"day_first={choice}": np.where(parts[:, int(choice)] > 12, np.nan, 0)
-        if (parts[:, int(choice)] > 12).any()
-        else _parse_times(labels, choice)
-        for choice in (True, False)
-        if day_first in (None, choice)
-    }
+    is_year_first = labels.str.match(r"\d{4}\D")
+    year_first, others = _parse_times(labels[is_year_first], "ISO8601"), labels[~is_year_first]
+    if is_year_first.all():
+        return {"": _ticks(year_first)}
+    parts = others.str.extract(_DAY_AND_MONTH).astype(float).to_numpy()
+    places = np.argsort(np.argsort(~is_year_first, kind="stable"))
+    readings = {}
+    for choice in (True, False) if day_first is None else (bool(day_first),):
+        is_wrong = (parts[:, int(choice)] > 12) | others.str.fullmatch(_FRAGMENT)
+        if is_wrong.any():
+            values = np.append(np.zeros(len(year_first)), np.where(is_wrong, np.nan, 0))
+        else:
+            times = _parse_times(others, guess_datetime_format(others[0], dayfirst=choice), choice)
+            values = _ticks(year_first.as_unit("us").append(times.as_unit("us")))
+        readings[f"day_first={choice}"] = values[places]
+    return readings
 
 
 def _settle(
@@ -97,14 +111,20 @@ def _settle(
     return first
 
 
-def read_numbers(table: Table, place: int, decimal: str | None = None) -> Array:
+def read_numbers(table: Table, place: int, decimal: str | None = None, most: float = 1e15) -> Array:
+    """A column of numbers from 0 to `most`."""
+    wanted = f"a number from 0 to {most:g}"
     column = table.raw(place)
     if isinstance(column, Coded):
         readings = _number_readings(pd.Index(texts(column.labels), dtype=str), table, decimal)
-        column = _settle(table, place, column, None, readings, lambda values: values, "a number")
-    if column.dtype.kind in "mM" or not np.isfinite(column).all():
-        raise table.refuse(int(np.isfinite(column).argmin()), place, "it must be a number")
-    return column.astype(float)
+        readings = {
+            name: np.where(values <= most, values, np.nan) for name, values in readings.items()
+        }
+        column = _settle(table, place, column, None, readings, lambda values: values, wanted)
+    numbers = column.astype(float)
+    if (wrong := ~((numbers >= 0) & (numbers <= most))).any():
+        raise table.refuse(int(wrong.argmax()), place, f"it must be {wanted}")
+    return numbers
 
 
 def read_order(
@@ -115,8 +135,8 @@ def read_order(
     students: Array,
     decimal: str | None,
     day_first: bool | None,
-) -> tuple[Array, bool]:
-    """Integers that sort as the column's numbers or times do, and whether they are times.
+) -> Array:
+    """Integers that sort as the column's numbers or times do.
 
     `column` has an entry for each of the table's `rows`.
     """
@@ -125,22 +145,23 @@ def read_order(
         if column.dtype.kind in "fmM" and (empty := np.isnan(column)).any():
             row = int(empty.argmax())
             raise table.refuse(row if rows is None else rows[row], place, f"it must be {wanted}")
-        return _sortable(column), column.dtype.kind in "mM"
+        return _sortable(column)
 
     column = column.compact()
     labels = pd.Index(texts(column.labels) or [""], dtype=str)
     sample = _number_readings(labels[:100], table, decimal)
     is_time = all(np.isnan(values).mean() > 0.5 for values in sample.values())
-    readings = (
-        _time_readings(labels, day_first) if is_time else _number_readings(labels, table, decimal)
-    )
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of pandas's guesses.
+        readings = (
+            _time_readings(labels, day_first)
+            if is_time
+            else _number_readings(labels, table, decimal)
+        )
 
     def rank_within_student(values: Array) -> Array:
         return np.lexsort((values, students)).argsort()
 
-    return _sortable(
-        _settle(table, place, column, rows, readings, rank_within_student, wanted)
-    ), is_time
+    return _sortable(_settle(table, place, column, rows, readings, rank_within_student, wanted))
 
 
 def _sortable(values: Array) -> Array:

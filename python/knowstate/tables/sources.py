@@ -1,5 +1,6 @@
 """From whatever a user calls a table to a `Table`."""
 
+import warnings
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -61,6 +62,14 @@ def open_table(
     return FrameTable(_to_pandas(source))
 
 
+def with_index_as_columns(source: Any) -> Any:
+    """A DataFrame's named index levels become columns too; anything else passes through."""
+    if not isinstance(source, pd.DataFrame) or source.index.names == [None]:
+        return source
+    names = [name for name in source.index.names if isinstance(name, str) and name not in source]
+    return source.assign(**{name: source.index.get_level_values(name) for name in names})
+
+
 def _to_pandas(source: Any) -> pd.DataFrame:
     try:
         if isinstance(source, list | tuple) and len({len(row) for row in source}) > 1:
@@ -80,14 +89,23 @@ def _to_pandas(source: Any) -> pd.DataFrame:
     def convert(column: Any) -> Any:
         # Column by column, because the libraries' own conversions all need pyarrow.
         if column.dtype == narwhals.String:
-            labels = column.drop_nulls().unique(maintain_order=True)
-            codes = column.replace_strict(labels, range(len(labels)), return_dtype=narwhals.Int32)
-            return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), labels.to_list())
+            labels = column.drop_nulls().unique(maintain_order=True).to_list()
+            codes = column.replace_strict(
+                labels, list(range(len(labels))), return_dtype=narwhals.Int32
+            )
+            return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), labels)
         if column.dtype.is_integer() and column.null_count():
             return pd.array(column.to_list())  # As floats, long ids would lose digits.
         return column.to_numpy()
 
-    return pd.DataFrame({name: convert(frame[name]) for name in frame.columns}, copy=False)
+    return pd.DataFrame(
+        {
+            name: convert(frame[name])
+            for name, dtype in frame.schema.items()
+            if not dtype.is_nested()
+        },
+        copy=False,
+    )
 
 
 def _open_binary(path: Path, recognise: Recognise, sheet: str | None) -> Table:
@@ -96,9 +114,8 @@ def _open_binary(path: Path, recognise: Recognise, sheet: str | None) -> Table:
     try:
         if is_parquet:
             return FrameTable(pd.read_parquet(path), str(path))
-        sheets = pd.read_excel(
-            path, None, header=None, dtype=object, na_filter=False, engine="calamine"
-        )
+        with warnings.catch_warnings(action="ignore"):  # Between pandas and calamine.
+            sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
     except Exception as error:  # Each library has exceptions of its own for a damaged file.
         raise InputError(f"cannot read {path}: {error}") from None
 

@@ -12,9 +12,14 @@ from knowstate.labels import Array, Coded, text_of, texts
 
 NO_ANSWER = -1
 REFUSED = -2
-ANSWER_WORDS = {"true": 1, "false": 0, "correct": 1, "incorrect": 0} | dict.fromkeys(
-    ["na", "n/a", "#n/a", "nan", "null", "none", "."], NO_ANSWER
-)
+ANSWER_WORDS = {
+    "true": 1,
+    "false": 0,
+    "correct": 1,
+    "incorrect": 0,
+    "yes": 1,
+    "no": 0,
+} | dict.fromkeys(["na", "n/a", "#n/a", "nan", "null", "none", "."], NO_ANSWER)
 
 
 def key_of(name: object) -> str:
@@ -28,7 +33,9 @@ def score_of(label: object, words: Mapping[str, int] = ANSWER_WORDS) -> float:
     if text in words:
         return words[text]
     return (
-        float(text.replace(",", ".")) if re.fullmatch(r"-?\d*[.,]?\d+", text, re.ASCII) else np.nan
+        float(text.replace(",", "."))
+        if re.fullmatch(r"-?\d*[.,]?\d+(e[-+]?\d+)?", text, re.ASCII)
+        else np.nan
     )
 
 
@@ -43,7 +50,7 @@ class Table:
     notes: tuple[str, ...] = ()
     #: A DataFrame's own row labels.
     index: pd.Index | None = None
-    decimal_comma_is_likely = False
+    delimiter = ""
 
     def load(self, places: Sequence[int], numeric: Collection[int] = ()) -> None:
         """Say which columns will be needed, so that a file is read once."""
@@ -66,7 +73,7 @@ class Table:
         """The column with the first of these names that any has."""
         keys = [key_of(name) for name in self.names]
         for alias in map(key_of, aliases):
-            if keys.count(alias) > 1:
+            if alias and keys.count(alias) > 1:
                 raise InputError(f"{self.source} has more than one column named {alias!r}")
             if alias in keys:
                 return keys.index(alias)
@@ -79,6 +86,13 @@ class Table:
             raise InputError(
                 f"{option}={name!r} names no column of {self.source}; "
                 f"its columns are {listing(self.names, most=40)}"
+            )
+        return place
+
+    def require(self, *aliases: str) -> int:
+        if (place := self.find(*aliases)) is None:
+            raise InputError(
+                f"{self.source} has no column {aliases[0]!r}, only {listing(self.names, most=40)}"
             )
         return place
 

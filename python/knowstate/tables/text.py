@@ -17,8 +17,9 @@ from knowstate.tables.write import unguard
 HEAD_ROWS = 50
 SAMPLE_BYTES = 16_384
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"]
-_UNCLOSED_QUOTE = re.compile(rb'"(?<![^\t\r\n]")(?!(?:[^"\t]|"")*+"(?:[\t\r\n]|$))')
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+#: Matches each well-quoted cell of a tab-separated text, or else captures a stray opening quote.
+_QUOTED_CELL = re.compile(rb'"(?<![^\t\r\n]")(?:(?:(?:[^"\t]|"")*+|(?:[^"\r\n]|"")*+)"(?![^\t\r\n])|())')
 
 #: Whether a row is a header (True), is data (False), or cannot be told by itself (None).
 Recognise = Callable[[list[str]], bool | None]
@@ -34,7 +35,7 @@ def read_bytes(path: Path) -> bytes:
 def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     """The file's text as UTF-8, and the encoding that it had."""
     raw = read_bytes(path)
-    if encoding is None and raw.isascii() and b"\0" not in raw[:SAMPLE_BYTES]:
+    if encoding is None and raw.isascii() and b"\0" not in raw:
         return raw, "ASCII"
     import chardet
 
@@ -42,11 +43,15 @@ def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
         encoding or chardet.detect(raw, max_bytes=len(raw), include_encodings=ENCODINGS)["encoding"]
     )
     try:
-        return raw.decode(encoding or "utf-8").removeprefix("\ufeff").encode(), str(encoding)
-    except (UnicodeError, LookupError) as error:
+        text = raw.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+    except (UnicodeError, LookupError):
+        text = b"\0"
+    if b"\0" in text:
         raise InputError(
-            f"{path} is not text as expected ({error}); name its encoding with encoding="
-        ) from None
+            f"{path} is not plain {encoding or 'UTF-8'} text; unpack it or mend its suffix or, "
+            "if it is text, name its encoding with encoding="
+        )
+    return text, str(encoding)
 
 
 def find_header(head: list[list[str]], recognise: Recognise, source: str) -> tuple[int, bool]:
@@ -85,9 +90,9 @@ class TextTable(Table):
         dialect = Detector().detect(sample.decode(errors="replace"), delimiters=list(DELIMITERS))
         delimiter = (dialect and dialect.delimiter) or ","
         # Tab-separated exports leave quotes unescaped. A spreadsheet's quotes always come in pairs.
-        unclosed = delimiter == "\t" and b'"' in text and _UNCLOSED_QUOTE.search(text)
+        unclosed = delimiter == "\t" and any(cell.lastindex for cell in _QUOTED_CELL.finditer(text))
         self.dialect = (ord(delimiter), not unclosed)
-        self.decimal_comma_is_likely = delimiter == ";"
+        self.delimiter = delimiter
 
         head = _core.read_head(text, *self.dialect, HEAD_ROWS)
         first, self.has_header = find_header(head, recognise, source)

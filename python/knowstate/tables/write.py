@@ -66,6 +66,12 @@ def write_table(table: pd.DataFrame, path: results.Path) -> None:
     with replacing(path) as file:
         if suffix in (".parquet", ".pq"):
             require("pyarrow", "parquet")
+            mixed = [
+                name
+                for name, column in frame.items()
+                if pd.api.types.infer_dtype(column).startswith("mixed")
+            ]
+            frame = frame.astype(dict.fromkeys(mixed, "string"))
             frame.rename(columns=text_of).to_parquet(file, index=False)
             return
         for place, dtype in enumerate(frame.dtypes):

@@ -3,7 +3,7 @@ use knowstate_core::replicates::stream;
 use numpy::{IntoPyArray, PyReadwriteArray2};
 use pyo3::prelude::*;
 
-use crate::convert::{self, In, In2, Out, Out2, Search, indices, matrix, rows};
+use crate::convert::{self, In, In2, Out, Out2, Search, indices, matrix};
 use crate::jobs::{run, run_reporting};
 
 /// Each row's answer, and its start, answer and practice cells where they differ from its skill.
@@ -11,20 +11,20 @@ use crate::jobs::{run, run_reporting};
 pub struct Rows<'py>(In<'py, i8>, [Option<In<'py, u32>>; 3]);
 
 impl Rows<'_> {
-    fn grouped<'a>(
-        &'a self,
-        histories: &'a Histories,
-    ) -> PyResult<(&'a bkt::Histories, &'a [i8], Cells<'a>)> {
-        let cells = |part: usize| self.1[part].as_ref().map(In::as_slice).transpose();
-        Ok((
-            &histories.0,
-            self.0.as_slice()?,
-            Cells {
-                start: cells(0)?,
-                answer: cells(1)?,
-                practice: cells(2)?,
+    fn grouped<'a>(&'a self, histories: &'a Histories) -> bkt::Log<'a> {
+        let [start, answer, practice] = self
+            .1
+            .each_ref()
+            .map(|cells| cells.as_ref().map(In::values));
+        bkt::Log {
+            histories: &histories.0,
+            answers: self.0.values(),
+            cells: Cells {
+                start,
+                answer,
+                practice,
             },
-        ))
+        }
     }
 }
 
@@ -33,13 +33,13 @@ impl Rows<'_> {
 pub struct Rates<'py>([In2<'py, f64>; 3]);
 
 impl Rates<'_> {
-    fn unpack(&self) -> PyResult<CellRates<'_>> {
-        let [initial, answer, practice] = &self.0;
-        Ok(CellRates {
-            initial: rows(initial)?,
-            answer: rows(answer)?.as_chunks().0,
-            practice: rows(practice)?.as_chunks().0,
-        })
+    fn unpack(&self) -> CellRates<'_> {
+        let [initial, answer, practice] = self.0.each_ref().map(In2::values);
+        CellRates {
+            initial,
+            answer: answer.as_chunks().0,
+            practice: practice.as_chunks().0,
+        }
     }
 }
 
@@ -66,19 +66,22 @@ impl Histories {
         skills: usize,
         threads: Option<usize>,
     ) -> PyResult<Self> {
-        let (student, skill) = (student.as_slice()?, skill.as_slice()?);
-        let order = order.as_ref().map(In::as_slice).transpose()?;
+        let (student, skill) = (student.values(), skill.values());
+        let order = order.as_ref().map(In::values);
         run(py, threads, |watch| {
             bkt::Histories::new(student, skill, order, skills, watch)
         })
         .map(Self)
     }
 
-    /// Per skill, the number of students.
-    fn students(&self) -> Vec<usize> {
-        (0..self.0.skills())
-            .map(|skill| self.0.of_skill(skill).len())
-            .collect()
+    /// Per skill: students, answers and right answers.
+    fn sizes<'py>(&self, py: Python<'py>, answers: In<'py, i8>) -> PyResult<Out2<'py, i64>> {
+        let answers = answers.values();
+        matrix(
+            py,
+            run(py, None, |_| Ok(self.0.sizes(answers)))?.into_flattened(),
+            3,
+        )
     }
 
     /// Per row, how many of its history come before it.
@@ -99,7 +102,7 @@ impl Histories {
         rates: Rates<'py>,
         mut out: PyReadwriteArray2<'py, f64>,
     ) -> PyResult<Traced<'py>> {
-        let (log, rates, out) = (rows.grouped(self)?, rates.unpack()?, out.as_slice_mut()?);
+        let (log, rates, out) = (rows.grouped(self), rates.unpack(), out.as_slice_mut()?);
         let (mut last_row, mut length, mut beliefs) = (Vec::new(), Vec::new(), Vec::new());
         let finish = |rows: &[u32], belief: bkt::Belief| {
             last_row.push(rows[rows.len() - 1]);
@@ -122,7 +125,7 @@ impl Histories {
         rates: Rates<'py>,
         seed: u64,
     ) -> PyResult<(Out<'py, i8>, Out<'py, bool>)> {
-        let (log, rates) = (rows.grouped(self)?, rates.unpack()?);
+        let (log, rates) = (rows.grouped(self), rates.unpack());
         let (answers, known) = run(py, None, |watch| {
             bkt::simulate(log, rates, &mut stream(seed, 0), watch)
         })?;
@@ -146,8 +149,8 @@ impl Task<'_> {
     fn with<T>(&self, work: impl FnOnce(bkt::Search) -> PyResult<T>) -> PyResult<T> {
         let Self(rules, warm, search) = self;
         work(bkt::Search {
-            rules: &convert::rules(rules)?,
-            warm: warm.as_ref().map(In::as_slice).transpose()?,
+            rules: &convert::rules(rules),
+            warm: warm.as_ref().map(In::values),
             monotone: search.monotone,
             starts: search.starts,
             seed: search.seed,
@@ -180,10 +183,10 @@ impl Tracing {
             learn,
             forget,
         };
-        let log = rows.grouped(histories)?;
+        let log = rows.grouped(histories);
         let (skills, parameters) = (
-            layout.unit_of_skill.as_slice()?,
-            layout.unit_of_parameter.as_slice()?,
+            layout.unit_of_skill.values(),
+            layout.unit_of_parameter.values(),
         );
         let tracing = run(py, threads, |watch| {
             bkt::Tracing::new(log, slots, skills, parameters, watch)
@@ -216,7 +219,7 @@ impl Tracing {
         unit: usize,
         points: In2<'py, f64>,
     ) -> PyResult<Out<'py, f64>> {
-        let points = rows(&points)?;
+        let points = points.values();
         Ok(run(py, self.threads, |watch| {
             self.tracing.log_likelihoods(unit, points, watch)
         })?
@@ -232,7 +235,7 @@ impl Tracing {
         replicates: (u64, u64, u64),
         progress: Option<Py<PyAny>>,
     ) -> PyResult<Out2<'py, f64>> {
-        let (log, (first, end, seed)) = (rows.grouped(histories)?, replicates);
+        let (log, (first, end, seed)) = (rows.grouped(histories), replicates);
         let results = task.with(|search| {
             run_reporting(py, self.threads, progress, |watch| {
                 self.tracing

@@ -1,10 +1,10 @@
 use knowstate_core::blim::{self, Assessment, Method, Patterns, Simulator};
 use knowstate_core::rates::{Pair, Rules};
 use knowstate_core::replicates::stream;
-use numpy::{IntoPyArray, PyUntypedArrayMethods};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::convert::{self, In, In2, Out, Out2, PackedSets, Search, matrix, rows};
+use crate::convert::{self, In, In2, Out, Out2, PackedSets, Search, matrix};
 use crate::jobs::{run, run_reporting};
 
 /// Students by items, and each row's weight.
@@ -13,9 +13,9 @@ pub struct Answers<'py>(In2<'py, i8>, In<'py, f64>);
 
 impl Answers<'_> {
     /// The work of finding the patterns, to be done inside a job.
-    fn patterns(&self) -> PyResult<impl FnOnce() -> (Patterns, Vec<usize>) + Send> {
-        let (answers, items, weights) = (rows(&self.0)?, self.0.shape()[1], self.1.as_slice()?);
-        Ok(move || Patterns::of_rows(answers, items, weights))
+    fn patterns(&self) -> impl FnOnce() -> (Patterns, Vec<usize>) + Send {
+        let (answers, items, weights) = (self.0.values(), self.0.columns(), self.1.values());
+        move || Patterns::of_rows(answers, items, weights)
     }
 }
 
@@ -32,7 +32,7 @@ pub struct Candidate<'py> {
 }
 
 impl Candidate<'_> {
-    fn unpack(&self) -> PyResult<blim::Candidate> {
+    fn unpack(&self) -> blim::Candidate {
         let slots = convert::indices(&self.slots);
         let (slips, guesses) = slots.split_at(slots.len() / 2);
         let items: Vec<_> = slips
@@ -45,20 +45,20 @@ impl Candidate<'_> {
         } else {
             Vec::new()
         };
-        Ok(blim::Candidate {
-            blim: blim::Blim::new(self.states.unpack()?, items),
-            rules: Rules::new(convert::rules(&self.rules)?, pairs),
+        blim::Candidate {
+            blim: blim::Blim::new(self.states.unpack(), items),
+            rules: Rules::new(convert::rules(&self.rules), pairs),
             method: match self.method.as_str() {
                 "md" => Method::MinimumDiscrepancy,
                 "mdml" => Method::Confined,
                 _ => Method::MaximumLikelihood,
             },
             barrier: self.barrier,
-            warm: self.warm.as_ref().map(|warm| warm.as_array().to_vec()),
+            warm: self.warm.as_ref().map(|warm| warm.values().to_vec()),
             starts: self.search.starts,
             seed: self.search.seed,
             stopping: self.search.stopping(),
-        })
+        }
     }
 }
 
@@ -77,7 +77,7 @@ pub fn blim_fit<'py>(
     candidate: Candidate<'py>,
     threads: Option<usize>,
 ) -> PyResult<Fit<'py>> {
-    let (patterns, candidate) = (answers.patterns()?, candidate.unpack()?);
+    let (patterns, candidate) = (answers.patterns(), candidate.unpack());
     let fit = run(py, threads, |watch| {
         candidate.fit(&patterns().0.sorted(), watch)
     })?;
@@ -99,11 +99,8 @@ pub fn blim_refit<'py>(
     threads: Option<usize>,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Out2<'py, f64>> {
-    let (py, generator, design) = (generator.py(), generator.get(), design.patterns()?);
-    let candidates: Vec<_> = candidates
-        .iter()
-        .map(Candidate::unpack)
-        .collect::<PyResult<_>>()?;
+    let (py, generator, design) = (generator.py(), generator.get(), design.patterns());
+    let candidates: Vec<_> = candidates.iter().map(Candidate::unpack).collect();
     let (first, end, seed) = replicates;
     let results = run_reporting(py, threads, progress, |watch| {
         blim::refit(
@@ -123,10 +120,10 @@ pub fn distinct_patterns<'py>(
     py: Python<'py>,
     answers: Answers<'py>,
 ) -> PyResult<(Out2<'py, i8>, Out<'py, f64>)> {
-    let patterns = answers.patterns()?;
+    let patterns = answers.patterns();
     let patterns = run(py, None, |_| Ok(patterns().0.sorted()))?;
     Ok((
-        matrix(py, patterns.to_rows(), answers.0.shape()[1])?,
+        matrix(py, patterns.to_rows(), answers.0.columns())?,
         patterns.weights.into_pyarray(py),
     ))
 }
@@ -137,7 +134,7 @@ pub fn blim_distances<'py>(
     answers: Answers<'py>,
     states: PackedSets<'py>,
 ) -> PyResult<Out<'py, u32>> {
-    let (patterns, states) = (answers.patterns()?, states.unpack()?);
+    let (patterns, states) = (answers.patterns(), states.unpack());
     let distances: Vec<_> = run(py, None, |watch| {
         let (patterns, of_row) = patterns();
         let distances = blim::distances(&patterns, &states, watch)?;
@@ -182,11 +179,11 @@ impl Blim {
 #[pymethods]
 impl Blim {
     #[new]
-    fn new(states: PackedSets<'_>, point: In<'_, f64>) -> PyResult<Self> {
-        Ok(Self {
-            blim: blim::Blim::untied(states.unpack()?),
-            point: point.as_array().to_vec(),
-        })
+    fn new(states: PackedSets<'_>, point: In<'_, f64>) -> Self {
+        Self {
+            blim: blim::Blim::untied(states.unpack()),
+            point: point.values().to_vec(),
+        }
     }
 
     fn simulate<'py>(
@@ -213,7 +210,7 @@ impl Blim {
         features: PackedSets<'py>,
         threads: Option<usize>,
     ) -> PyResult<Diagnosis<'py>> {
-        let (patterns, features) = (answers.patterns()?, features.unpack()?);
+        let (patterns, features) = (answers.patterns(), features.unpack());
         let (found, pattern) = run(py, threads, |watch| {
             let (patterns, of_row) = patterns();
             Ok((
@@ -264,7 +261,7 @@ impl Blim {
         seed: u64,
         threads: Option<usize>,
     ) -> PyResult<Out2<'py, f64>> {
-        let answers = answers.as_ref().map(rows).transpose()?;
+        let answers = answers.as_ref().map(In2::values);
         let results = run(py, threads, |watch| {
             blim::simulate_assessments(
                 &self.blim,

@@ -3,20 +3,44 @@
 use knowstate_core::em::{Stop, Stopping, Summit};
 use knowstate_core::rates::{Count, Rule};
 use knowstate_core::sets::Sets;
+use numpy::ndarray::Dimension;
 use numpy::{
-    Element, IntoPyArray, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2,
+    Element, IntoPyArray, Ix1, Ix2, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray,
+    PyUntypedArray, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
 
-pub type In<'py, T> = PyReadonlyArray1<'py, T>;
-pub type In2<'py, T> = PyReadonlyArray2<'py, T>;
+pub type In<'py, T> = Input<'py, T, Ix1>;
+pub type In2<'py, T> = Input<'py, T, Ix2>;
 pub type Out<'py, T> = Bound<'py, PyArray1<T>>;
 pub type Out2<'py, T> = Bound<'py, PyArray2<T>>;
 
-/// The rows of a matrix end to end. `as_slice` alone would also accept column order.
-pub fn rows<'a, T: Element>(matrix: &'a In2<'_, T>) -> PyResult<&'a [T]> {
-    let not_rows = || pyo3::exceptions::PyTypeError::new_err("the array must be in C order");
-    matrix.as_array().to_slice().ok_or_else(not_rows)
+/// An array in C order. One that is laid out otherwise, or that came misaligned off the network,
+/// is copied.
+pub struct Input<'py, T: Element, D: Dimension>(PyReadonlyArray<'py, T, D>);
+
+impl<'py, T: Element + 'py, D: Dimension + 'py> FromPyObject<'_, 'py> for Input<'py, T, D> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let array = object.cast::<PyUntypedArray>()?;
+        if array.is_c_contiguous() && array.is_aligned() {
+            Ok(Self(object.extract()?))
+        } else {
+            Ok(Self(object.call_method0("copy")?.extract()?))
+        }
+    }
+}
+
+impl<T: Element, D: Dimension> Input<'_, T, D> {
+    /// The rows end to end.
+    pub fn values(&self) -> &[T] {
+        self.0.as_slice().expect("extraction made it contiguous")
+    }
+
+    pub fn columns(&self) -> usize {
+        self.0.shape()[1]
+    }
 }
 
 pub fn matrix<T: Element>(py: Python<'_>, values: Vec<T>, columns: usize) -> PyResult<Out2<'_, T>> {
@@ -25,11 +49,7 @@ pub fn matrix<T: Element>(py: Python<'_>, values: Vec<T>, columns: usize) -> PyR
 }
 
 pub fn indices(array: &In<'_, u32>) -> Vec<usize> {
-    array
-        .as_array()
-        .iter()
-        .map(|&index| index as usize)
-        .collect()
+    array.values().iter().map(|&index| index as usize).collect()
 }
 
 /// Bit sets: the size of their universe, and a row of words for each.
@@ -37,11 +57,11 @@ pub fn indices(array: &In<'_, u32>) -> Vec<usize> {
 pub struct PackedSets<'py>(usize, In2<'py, u64>);
 
 impl PackedSets<'_> {
-    pub fn unpack(&self) -> PyResult<Sets> {
-        Ok(Sets {
+    pub fn unpack(&self) -> Sets {
+        Sets {
             universe: self.0,
-            words: rows(&self.1)?.to_vec(),
-        })
+            words: self.1.values().to_vec(),
+        }
     }
 }
 
@@ -51,9 +71,9 @@ pub fn pack(py: Python<'_>, sets: Sets) -> PyResult<Out2<'_, u64>> {
 }
 
 /// One rule per row of lower, upper, prior yes and prior no.
-pub fn rules(table: &In2<'_, f64>) -> PyResult<Vec<Rule>> {
+pub fn rules(table: &In2<'_, f64>) -> Vec<Rule> {
     let rule = |&[lower, upper, yes, no]: &[f64; 4]| Rule::new(lower, upper, Count { yes, no });
-    Ok(rows(table)?.as_chunks().0.iter().map(rule).collect())
+    table.values().as_chunks().0.iter().map(rule).collect()
 }
 
 pub fn counts<'py>(py: Python<'py>, counts: &[Count]) -> PyResult<Out2<'py, f64>> {

@@ -26,7 +26,7 @@ mod _core {
         cells::{read_cells, read_head},
         structure::{
             basis, closure, distinct_states, fringes, from_clauses, from_skills, is_space,
-            is_well_graded, item_trees, precedence, transitive_closure,
+            is_well_graded, item_trees, next_steps, precedence, transitive_closure,
         },
         tracker::Tracker,
     };

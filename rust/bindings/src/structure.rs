@@ -1,10 +1,9 @@
 use knowstate_core::sets::{Distinct, Sets};
 use knowstate_core::structure::{self, Budget};
 use knowstate_core::{Result, Watch};
-use numpy::PyUntypedArrayMethods;
 use pyo3::prelude::*;
 
-use crate::convert::{In, In2, Out2, PackedSets, indices, pack, rows};
+use crate::convert::{In, In2, Out2, PackedSets, indices, pack};
 use crate::jobs::run;
 
 type Packed<'py> = PyResult<Out2<'py, u64>>;
@@ -14,7 +13,7 @@ fn ask<T: Send>(
     sets: &PackedSets<'_>,
     job: impl FnOnce(&Sets, &Watch) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let sets = sets.unpack()?;
+    let sets = sets.unpack();
     run(py, None, |watch| job(&sets, watch))
 }
 
@@ -85,7 +84,7 @@ pub fn from_skills<'py>(
     needs: PackedSets<'py>,
     limit: usize,
 ) -> PyResult<[Out2<'py, u64>; 3]> {
-    let (owners, needs) = (indices(&owners), needs.unpack()?);
+    let (owners, needs) = (indices(&owners), needs.unpack());
     let built = ask(py, &ways, |ways, watch| {
         structure::from_skills(
             ways,
@@ -116,6 +115,11 @@ pub fn fringes<'py>(py: Python<'py>, states: PackedSets<'py>) -> Packed<'py> {
 }
 
 #[pyfunction]
+pub fn next_steps<'py>(py: Python<'py>, states: PackedSets<'py>) -> Packed<'py> {
+    pack(py, ask(py, &states, structure::next_steps)?)
+}
+
+#[pyfunction]
 pub fn precedence<'py>(py: Python<'py>, states: PackedSets<'py>) -> Packed<'py> {
     pack(py, ask(py, &states, structure::precedence)?)
 }
@@ -133,7 +137,7 @@ pub fn is_well_graded(py: Python<'_>, states: PackedSets<'_>) -> PyResult<bool> 
 /// The relations end to end, each as one row of prerequisites per item.
 #[pyfunction]
 pub fn item_trees<'py>(py: Python<'py>, against: In2<'py, f64>) -> Packed<'py> {
-    let (items, against) = (against.shape()[0], rows(&against)?);
+    let (items, against) = (against.columns(), against.values());
     let mut all = Sets::new(items);
     run(py, None, |watch| {
         structure::item_trees(against, items, watch, |needs| all.push(&needs.words))

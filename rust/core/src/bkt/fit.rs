@@ -5,14 +5,14 @@ use std::ops::Range;
 use rand::{RngExt, seq::SliceRandom};
 use rayon::prelude::*;
 
+use super::Log;
 use super::expect::Likelihood;
 use super::sequences::{Sequences, Step};
-use super::{Cells, Histories};
 use crate::em::{self, Probe, Stop, Stopping, Summit};
 use crate::phrases::Phrases;
 use crate::rates::{Count, Pair, Rule, Rules};
 use crate::replicates::{self, Random, stream};
-use crate::{Answer, NO_ANSWER, Result, Watch};
+use crate::{NO_ANSWER, Result, Watch};
 
 /// The parameter that each cell's rates are.
 #[derive(Clone)]
@@ -84,43 +84,10 @@ pub struct Fitted {
     pub units: Vec<Option<Summit>>,
 }
 
-fn sequences(
-    histories: &Histories,
-    skills: &[usize],
-    answers: &[Answer],
-    cells: Cells,
-) -> Sequences {
-    let histories = || {
-        skills
-            .iter()
-            .flat_map(|&skill| histories.of_skill(skill).map(move |rows| (skill, rows)))
-    };
-    let mut all = Sequences {
-        steps: Vec::with_capacity(histories().map(|(_, rows)| rows.len()).sum()),
-        bounds: vec![0],
-    };
-    for (skill, rows) in histories() {
-        let (mut is_first, mut change_cell) = (true, cells.of(rows[0], skill)[0]);
-        all.steps.extend(rows.iter().map(|&row| {
-            let [_, answer_cell, practice_cell] = cells.of(row, skill);
-            let step = Step {
-                is_first,
-                change_cell,
-                answer_cell,
-                answer: answers[row as usize],
-            };
-            (is_first, change_cell) = (false, practice_cell);
-            step.pack()
-        }));
-        all.bounds.push(all.steps.len());
-    }
-    all
-}
-
 impl Tracing {
     /// Prepares a log for any number of fits. Every skill and parameter names its unit.
     pub fn new(
-        (histories, answers, cells): (&Histories, &[Answer], Cells),
+        log: Log,
         mut slots: Slots,
         unit_of_skill: &[u32],
         unit_of_parameter: &[u32],
@@ -166,7 +133,7 @@ impl Tracing {
             });
         }
         units.par_iter_mut().with_max_len(1).try_for_each(|unit| {
-            unit.shards = sequences(histories, &unit.skills, answers, cells).shards();
+            unit.shards = Sequences::new(log, &unit.skills).shards();
             watch.check()
         })?;
         Ok(Self {
@@ -254,7 +221,7 @@ impl Tracing {
     /// A row holds every parameter, then whether each unit converged.
     pub fn bootstrap(
         &self,
-        (histories, answers, cells): (&Histories, &[Answer], Cells),
+        log: Log,
         search: Search,
         (numbers, seed): (Range<u64>, u64),
         watch: &Watch,
@@ -271,7 +238,7 @@ impl Tracing {
                     .map(|(rule, &rate)| redraw_prior(*rule, rate, random))
                     .collect();
                 for (number, unit) in self.units.iter().enumerate() {
-                    let mut sequences = sequences(histories, &unit.skills, answers, cells);
+                    let mut sequences = Sequences::new(log, &unit.skills);
                     self.redraw_answers(&mut sequences, |own| truth[unit.parameters[own]], random);
                     let search = Search {
                         rules: &rules,

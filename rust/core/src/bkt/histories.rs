@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::{Result, Watch};
+use crate::{Answer, NO_ANSWER, Result, Watch};
 
 /// Each row's cells, where a variant makes them differ from its skill.
 #[derive(Clone, Copy, Default)]
@@ -20,6 +20,14 @@ impl Cells<'_> {
             |cells: Option<&[u32]>| cells.map_or(skill, |cells| cells[row as usize] as usize);
         [cell(self.start), cell(self.answer), cell(self.practice)]
     }
+}
+
+/// Everything that is known of a log's rows.
+#[derive(Clone, Copy)]
+pub struct Log<'a> {
+    pub histories: &'a Histories,
+    pub answers: &'a [Answer],
+    pub cells: Cells<'a>,
 }
 
 pub struct Histories {
@@ -89,6 +97,25 @@ impl Histories {
     /// The rows of each student on one skill.
     pub fn of_skill(&self, skill: usize) -> impl ExactSizeIterator<Item = &[u32]> {
         (self.bounds[skill].windows(2)).map(|span| &self.rows[span[0] as usize..span[1] as usize])
+    }
+
+    /// Per skill: students, answers and right answers.
+    pub fn sizes(&self, answers: &[Answer]) -> Vec<[i64; 3]> {
+        let of_skill = |bounds: &Vec<u32>| {
+            let rows = &self.rows[bounds[0] as usize..bounds[bounds.len() - 1] as usize];
+            rows.iter().fold(
+                [bounds.len() as i64 - 1, 0, 0],
+                |[students, given, right], &row| {
+                    let answer = answers[row as usize];
+                    [
+                        students,
+                        given + i64::from(answer != NO_ANSWER),
+                        right + i64::from(answer == 1),
+                    ]
+                },
+            )
+        };
+        self.bounds.par_iter().map(of_skill).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, &[u32])> {

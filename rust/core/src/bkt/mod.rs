@@ -14,6 +14,6 @@ mod tracker;
 
 pub use belief::Belief;
 pub use fit::{Fitted, Search, Slots, Tracing};
-pub use histories::{Cells, Histories};
+pub use histories::{Cells, Histories, Log};
 pub use trace::{CellRates, simulate, trace};
 pub use tracker::{Classes, Lookup, Tracker};

@@ -3,6 +3,7 @@
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
+use super::Log;
 use crate::phrases::{Phrases, Symbol};
 use crate::{Answer, NO_ANSWER};
 
@@ -46,13 +47,38 @@ impl Step {
 }
 
 /// Histories laid end to end.
-#[derive(Clone)]
 pub struct Sequences {
     pub steps: Vec<Symbol>,
-    pub bounds: Vec<usize>,
+    bounds: Vec<usize>,
 }
 
 impl Sequences {
+    pub fn new(log: Log, skills: &[usize]) -> Self {
+        let histories = || {
+            skills
+                .iter()
+                .flat_map(|&skill| log.histories.of_skill(skill).map(move |rows| (skill, rows)))
+        };
+        let mut steps = Vec::with_capacity(histories().map(|(_, rows)| rows.len()).sum());
+        let mut bounds = vec![0];
+        for (skill, rows) in histories() {
+            let (mut is_first, mut change_cell) = (true, log.cells.of(rows[0], skill)[0]);
+            steps.extend(rows.iter().map(|&row| {
+                let [_, answer_cell, practice_cell] = log.cells.of(row, skill);
+                let step = Step {
+                    is_first,
+                    change_cell,
+                    answer_cell,
+                    answer: log.answers[row as usize],
+                };
+                (is_first, change_cell) = (false, practice_cell);
+                step.pack()
+            }));
+            bounds.push(steps.len());
+        }
+        Self { steps, bounds }
+    }
+
     /// The distinct histories with their counts, in an order that depends on nothing else.
     pub fn shards(&self) -> Vec<Phrases> {
         let mut counts: HashMap<&[Symbol], f64> =

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use super::{Belief, Cells, Histories};
+use super::{Belief, Log};
 use crate::replicates::Random;
 use crate::{Answer, NO_ANSWER, Result, Watch};
 
@@ -22,7 +22,11 @@ pub struct CellRates<'a> {
 /// Calls `finish` with each history's last row and belief. Returns the first row found whose
 /// answer has no chance at all, if there is one.
 pub fn trace(
-    (histories, answers, cells): (&Histories, &[Answer], Cells),
+    Log {
+        histories,
+        answers,
+        cells,
+    }: Log,
     rates: CellRates,
     out: &mut [f64],
     mut finish: impl FnMut(&[u32], Belief),
@@ -90,7 +94,11 @@ pub(super) fn draw_answer(known: bool, noise: [f64; 2], random: &mut Random) -> 
 
 /// A new answer for every row that has one, and whether the skill was then known.
 pub fn simulate(
-    (histories, answers, cells): (&Histories, &[Answer], Cells),
+    Log {
+        histories,
+        answers,
+        cells,
+    }: Log,
     rates: CellRates,
     random: &mut Random,
     watch: &Watch,

@@ -76,6 +76,32 @@ pub fn fringes(states: &Sets, watch: &Watch) -> Result<Sets> {
     Ok(fringes)
 }
 
+/// Per state, the items that the smallest states above it add.
+pub fn next_steps(states: &Sets, watch: &Watch) -> Result<Sets> {
+    let ascending = states.select(states.order_by_size());
+    let mut steps = Sets::empties(states.universe, states.len());
+    steps
+        .words
+        .par_chunks_mut(states.width())
+        .enumerate()
+        .try_for_each(|(index, step)| {
+            let state = states.get(index);
+            let mut covers: Vec<&[u64]> = Vec::new();
+            for above in ascending
+                .iter()
+                .filter(|other| is_subset(state, other) && !same(state, other))
+            {
+                if !covers.iter().any(|cover| is_subset(cover, above)) {
+                    covers.push(above);
+                    unite(step, above);
+                }
+            }
+            combine(step, state, |step, state| step & !state);
+            watch.check()
+        })?;
+    Ok(steps)
+}
+
 /// Whether any two states are joined by single-item steps, as many as they differ by.
 pub fn is_well_graded(states: &Sets, watch: &Watch) -> Result<bool> {
     let fringes = fringes(states, watch)?;

@@ -6,7 +6,7 @@ mod item_tree;
 mod skills;
 
 pub use build::{closure, from_clauses, transitive_closure};
-pub use inspect::{basis, fringes, is_space, is_well_graded, precedence};
+pub use inspect::{basis, fringes, is_space, is_well_graded, next_steps, precedence};
 pub use item_tree::item_trees;
 pub use skills::{SkillStates, from_skills};
 

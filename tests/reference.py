@@ -1,0 +1,162 @@
+"""Plain, slow versions of what the core computes, written from the definitions."""
+
+from itertools import combinations, product
+
+import knowstate as ks
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+
+def log_of(*histories, skill="s"):
+    """A log from one string of answers per student."""
+    rows = [
+        (f"u{student}", skill, int(answer))
+        for student, answers in enumerate(histories)
+        for answer in answers
+    ]
+    return pd.DataFrame(rows, columns=["student", "skill", "correct"])
+
+
+def tracing_model(initial=0.3, learn=0.2, guess=0.2, slip=0.1, forget=0.0):
+    return ks.bkt.Model(pd.DataFrame(locals(), ["s"]))
+
+
+def log_joint(answers, states, slip, guess, probability):
+    """Students x states; NaN is no answer."""
+    right = np.where(states, 1 - slip, guess)
+    with np.errstate(divide="ignore"):
+        terms = np.where(answers[:, None] == 1, np.log(right), np.log1p(-right))
+        return np.where(np.isnan(answers)[:, None], 0, terms).sum(axis=2) + np.log(probability)
+
+
+def parts(model):
+    return model.structure.to_frame().to_numpy(), *model.rates, model.probability
+
+
+def blim_log_likelihood(answers, model):
+    return logsumexp(log_joint(np.asarray(answers, float), *parts(model)), axis=1).sum()
+
+
+def posterior(answers, *parameters):
+    joint = log_joint(np.asarray(answers, float), *parameters)
+    return np.exp(joint - logsumexp(joint, axis=1, keepdims=True))
+
+
+def blim_em_step(answers, states, slip, guess, probability, shares=None):
+    shares = posterior(answers, states, slip, guess, probability) if shares is None else shares
+    holding, seen = shares @ states, ~np.isnan(answers)
+
+    def share(weights, event, otherwise):
+        total = (weights * seen).sum(axis=0)
+        return np.where(
+            total > 0, (weights * event).sum(axis=0) / np.maximum(total, 1e-300), otherwise
+        )
+
+    return (
+        share(holding, answers == 0, slip),
+        share(shares @ (1 - states), answers == 1, guess),
+        shares.mean(axis=0),
+    )
+
+
+def jacobian_null_space(states, booklets, slots=None, free=None):
+    """By differentiating every pattern's probability at a random point."""
+    from scipy.linalg import null_space
+
+    count, items = states.shape
+    random = np.random.default_rng(5)
+    slots = np.arange(2 * items).reshape(2, items) if slots is None else slots
+    point = np.concatenate(
+        [random.uniform(0.05, 0.4, slots.max() + 1), random.uniform(0.5, 1, count)]
+    )
+    patterns = np.array(
+        [
+            pattern
+            for seen in booklets
+            for pattern in product(*[[0, 1] if each else [-1] for each in seen])
+        ]
+    )
+
+    def probabilities(point):
+        right = np.where(states, 1 - point[slots[0]], point[slots[1]])
+        factors = np.where(
+            patterns[:, None] == 1, right, np.where(patterns[:, None] == 0, 1 - right, 1)
+        )
+        return factors.prod(axis=2) @ point[-count:]
+
+    columns = [at for at in range(len(point)) if free is None or at > slots.max() or at in free]
+    jacobian = np.column_stack(
+        [
+            probabilities(point + 1e-20j * (np.arange(len(point)) == at)).imag * 1e20
+            for at in columns
+        ]
+    )
+    null = null_space(jacobian, 1e-9)
+    moved = np.zeros(len(point), bool)
+    moved[columns] = np.abs(null).max(axis=1, initial=0) > 1e-7
+    return len(columns) - null.shape[1] - 1, moved[slots], moved[-count:]
+
+
+def trace(answers, initial, learn, guess, slip, forget):
+    """One history in log space. Each rate is a number or has one entry per answer.
+
+    Returns the log-likelihood, P(known) before each answer and after the last practice, and
+    P(known) given everything.
+    """
+    learn, guess, slip, forget = (
+        np.broadcast_to(rate, len(answers)) for rate in (learn, guess, slip, forget)
+    )
+    answers = np.asarray(answers, float)[:, None]
+    with np.errstate(divide="ignore"):
+        chance = np.column_stack([guess, 1 - slip])
+        emission = np.log(
+            np.where(np.isnan(answers), 1, np.where(answers == 1, chance, 1 - chance))
+        )
+        moves = np.log(np.moveaxis([[1 - learn, learn], [forget, 1 - forget]], 2, 0))
+        forward = [np.log([1 - initial, initial])]
+    backward = [np.zeros(2)]
+    for step in range(len(answers)):
+        forward.append(
+            np.logaddexp.reduce((forward[-1] + emission[step])[:, None] + moves[step], axis=0)
+        )
+    for step in reversed(range(len(answers))):
+        backward.append(emission[step] + np.logaddexp.reduce(moves[step] + backward[-1], axis=1))
+
+    def known(logs):
+        return np.exp(logs[:, 1] - np.logaddexp.reduce(logs, axis=1))
+
+    forward = np.array(forward)
+    return np.logaddexp.reduce(forward[-1]), known(forward), known(forward + backward[::-1])[:-1]
+
+
+def trace_log(model, log):
+    """`trace` for every history of a DataFrame, with each row's rates looked up by hand."""
+    rates = model.skills.loc[log["skill"], list(ks.bkt.rates.RATES)].set_axis(log.index)
+    for table in (model.by_group, model.by_item, model.by_resource):
+        if table is not None:
+            own = table.drop(columns="flags", errors="ignore").loc[
+                list(log[table.index.names].itertuples(index=False))
+            ]
+            rates[own.columns] = own.to_numpy()
+    total, before, smoothed = 0, pd.Series(np.nan, log.index), pd.Series(np.nan, log.index)
+    for _, rows in log.groupby(["student", "skill"]):
+        own = rates.loc[rows.index]
+        likelihood, known, smoothed[rows.index] = trace(
+            rows["correct"], own["initial"].iloc[0], *own.to_numpy().T[1:]
+        )
+        before[rows.index] = known[:-1]
+        total += likelihood
+    return total, before, smoothed
+
+
+def subsets(items):
+    return [frozenset(some) for size in range(len(items) + 1) for some in combinations(items, size)]
+
+
+def sets_of(frame):
+    return [frozenset(frame.columns[row == 1]) for row in frame.to_numpy()]
+
+
+def states_of(structure):
+    return set(sets_of(structure.to_frame()))
