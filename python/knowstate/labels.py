@@ -1,6 +1,6 @@
 """Users' labels. They match by their text: 7 from a DataFrame is '7' from a file."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ def text_of(label: object) -> str:
 
 def texts(labels: Iterable[object]) -> list[str]:
     plain = labels.tolist() if isinstance(labels, pd.Index | np.ndarray) else labels
-    return [label if type(label) is str else text_of(label) for label in plain]
+    return [str(label) if type(label) in (str, int) else text_of(label) for label in plain]
 
 
 def index_of(labels: Iterable[object], name: str | None = None) -> pd.Index:
@@ -99,10 +99,12 @@ class Coded(NamedTuple):
     def compact(self) -> "Coded":
         used = np.zeros(len(self.labels) + 1, bool)
         used[self.codes] = True
+        if used[:-1].all():
+            return Coded(self.codes.astype(np.int32), self.labels)
         return self.keep(np.flatnonzero(used[:-1]))
 
-    def without(self, labels: Iterable[str]) -> "Coded":
-        unwanted = self.labels.isin(labels)
+    def without(self, labels: Sequence[str]) -> "Coded":
+        unwanted = np.isin(self.labels.to_numpy(object), np.array(labels, object))
         return self.keep(np.flatnonzero(~unwanted)) if unwanted.any() else self
 
     def rename(self, change: Callable[[Any], str]) -> "Coded":

@@ -29,7 +29,9 @@ class Scores(NamedTuple):
 
 def _auc(chance: Array, right: Array, groups: Array) -> tuple[Array, Array]:
     """Ties count half. A placement is the share of opposite answers that it ranks rightly."""
-    order = np.lexsort((chance, groups)) if groups.any() else chance.argsort()
+    order = chance.argsort()
+    if last := groups.max():  # NumPy sorts small integers by radix.
+        order = order[groups[order].astype(np.min_scalar_type(last)).argsort(kind="stable")]
     is_new = np.append(True, (np.diff(chance[order]) != 0) | (np.diff(groups[order]) != 0))
     level = np.empty(len(order), np.intp)
     level[order] = is_new.cumsum() - 1

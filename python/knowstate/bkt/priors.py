@@ -25,6 +25,8 @@ WEAK: Mapping[str, Prior] = {
 
 ROUNDS = 3
 FEWEST_SKILLS = 10
+#: A skill with this many trials has half the say of a huge one. Smaller ones mostly echo the prior.
+HALF_WEIGHT = 100.0
 #: Limits on the number of observations that a learned prior weighs as. Expected counts vary less
 #: than real ones, so with little data the strength would otherwise feed on itself.
 WEAKEST, STRONGEST = 2.0, 10.0
@@ -51,6 +53,6 @@ def learn_prior(counts: Array, so_far: Prior) -> Prior:
     if len(counts) < FEWEST_SKILLS:
         return so_far
     counts = counts[np.lexsort(counts.T)]  # The sums must not depend on the skills' names.
-    weights = 1 / (counts.sum(axis=1) + sum(so_far))
+    weights = 1 / (counts.sum(axis=1) + HALF_WEIGHT)
     mean = float(np.clip(weights @ counts[:, 0] / (weights @ counts.sum(axis=1)), 0.005, 0.995))
     return Prior.from_mean(mean, learn_strength(counts, np.array(mean), sum(so_far)))

@@ -97,14 +97,15 @@ class Diagnosis(Result):
         names, certain, possible = self._skills
         return self._frame(self._ask(certain.like(possible.words & ~certain.words)), names)
 
+    def _overview(self) -> pd.DataFrame:
+        ready = self.ready.to_numpy()
+        choice = np.where(ready.max(axis=1) > 0.01, ready.argmax(axis=1), -1)
+        next_item = pd.Index([*texts(self.structure.items), ""])[choice]
+        return self.state.assign(learn_next=next_item).rename_axis("student")
+
     def to_frame(self) -> pd.DataFrame:
         """The likeliest state, the likeliest item to learn next, and mastery per item and skill."""
-        ready = self.ready.to_numpy()
-        next_item = np.array(texts(self.structure.items), object)[ready.argmax(axis=1)]
-        parts = [
-            self.state.assign(learn_next=np.where(ready.max(axis=1) > 0.01, next_item, "")),
-            self.mastery.add_prefix("item "),
-        ]
+        parts = [self._overview(), self.mastery.add_prefix("item ")]
         if self.structure.skills:
             parts += [
                 self.skills.add_prefix("skill "),
@@ -127,7 +128,7 @@ class Diagnosis(Result):
 
         items = {"mastery": mean(self.mastery), "ready": mean(self.ready)}
         tables = {
-            "Students": self.to_frame().iloc[:, :4][["probability", "learn_next", "items"]],
+            "Students": self._overview()[["probability", "learn_next", "items"]],
             "The class, by item": pd.DataFrame(items, index_of(self.structure.items, "item")),
         }
         verdict = []

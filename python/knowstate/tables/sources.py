@@ -115,7 +115,9 @@ def _open_binary(path: Path, recognise: Recognise, sheet: str | None) -> Table:
         if is_parquet:
             return FrameTable(pd.read_parquet(path), str(path))
         with warnings.catch_warnings(action="ignore"):  # Between pandas and calamine.
-            sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="calamine")
+            sheets = pd.read_excel(
+                path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+            )
     except Exception as error:  # Each library has exceptions of its own for a damaged file.
         raise InputError(f"cannot read {path}: {error}") from None
 

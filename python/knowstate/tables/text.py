@@ -15,11 +15,13 @@ from knowstate.tables.table import Table
 from knowstate.tables.write import unguard
 
 HEAD_ROWS = 50
-SAMPLE_BYTES = 16_384
+SAMPLE_LINES, SAMPLE_BYTES = 16, 16_384
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 #: Matches each well-quoted cell of a tab-separated text, or else captures a stray opening quote.
-_QUOTED_CELL = re.compile(rb'"(?<![^\t\r\n]")(?:(?:(?:[^"\t]|"")*+|(?:[^"\r\n]|"")*+)"(?![^\t\r\n])|())')
+_QUOTED_CELL = re.compile(
+    rb'"(?<![^\t\r\n]")(?:(?:(?:[^"\t]|"")*+|(?:[^"\r\n]|"")*+)"(?![^\t\r\n])|())'
+)
 
 #: Whether a row is a header (True), is data (False), or cannot be told by itself (None).
 Recognise = Callable[[list[str]], bool | None]
@@ -85,7 +87,7 @@ class TextTable(Table):
         self.text, self.source = text, source
         lines = [line for line in text[:SAMPLE_BYTES].splitlines() if line.strip()]
         sample = b"\n".join(
-            lines[: max(1, min(HEAD_ROWS, len(lines) - (len(text) > SAMPLE_BYTES)))]
+            lines[: max(1, min(SAMPLE_LINES, len(lines) - (len(text) > SAMPLE_BYTES)))]
         )
         dialect = Detector().detect(sample.decode(errors="replace"), delimiters=list(DELIMITERS))
         delimiter = (dialect and dialect.delimiter) or ","

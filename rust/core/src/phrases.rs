@@ -4,6 +4,8 @@
 //! words, the same runs of factors recur across students. So each distinct word is multiplied out
 //! once per pass, as the product of its two halves, and a student costs one step per word.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 
 /// Names a factor; each model packs its own meaning into it.
@@ -22,6 +24,8 @@ pub struct Phrases {
     pub weights: Vec<f64>,
     words: Vec<u32>,
     bounds: Vec<u32>,
+    /// Where the runs of phrases with the same last word start and end.
+    runs: Vec<usize>,
 }
 
 impl Phrases {
@@ -34,6 +38,7 @@ impl Phrases {
             weights: Vec::new(),
             words: Vec::new(),
             bounds: vec![0],
+            runs: Vec::new(),
         };
         let mut known = HashMap::with_capacity(128);
         for (words, weight) in phrases {
@@ -44,7 +49,32 @@ impl Phrases {
             all.bounds.push(all.words.len() as u32);
             all.weights.push(weight);
         }
+        let starts_run = |&at: &usize| {
+            at == 0 || at == all.weights.len() || all.get(at).last() != all.get(at - 1).last()
+        };
+        all.runs = (0..=all.weights.len()).filter(starts_run).collect();
         all
+    }
+
+    #[inline(always)]
+    fn get(&self, phrase: usize) -> &[u32] {
+        &self.words[self.bounds[phrase] as usize..self.bounds[phrase + 1] as usize]
+    }
+
+    /// Runs of neighbouring phrases: the ending that they share, and where they are.
+    #[inline(always)]
+    pub fn runs(&self) -> impl Iterator<Item = (&[u32], Range<usize>)> {
+        self.runs.windows(2).map(|span| {
+            let words = self.get(span[0]);
+            (&words[words.len().saturating_sub(1)..], span[0]..span[1])
+        })
+    }
+
+    /// Each phrase of a run, without the shared ending.
+    #[inline(always)]
+    pub fn beginnings(&self, run: Range<usize>) -> impl Iterator<Item = &[u32]> {
+        (self.bounds[run.start..=run.end].windows(2))
+            .map(|span| &self.words[span[0] as usize..(span[1].max(span[0] + 1) - 1) as usize])
     }
 
     fn look_up<'a>(

@@ -60,6 +60,13 @@ impl Sweep for &mut Vec<f64> {
     }
 }
 
+#[inline(always)]
+fn add_to_each<S: Simd>(sums: &mut [Block<S>], words: &[u32], more: Block<S>) {
+    for &word in words {
+        sums[word as usize] = sums[word as usize].plus(more);
+    }
+}
+
 impl Sweep for &mut Tally {
     /// Adds each posterior to the words of its pattern, then hands each word's sum down to its
     /// halves until it reaches single answers.
@@ -82,14 +89,20 @@ impl Sweep for &mut Tally {
             watch.check()?;
             let tables = joint.tables(block);
             let mut students = zero;
-            for (pattern, (words, &scale)) in phrases.iter().zip(&scales).enumerate() {
-                let posterior = tables
-                    .joint(pattern, words)
-                    .times(Block::splat(simd, scale));
-                students = students.plus(posterior);
-                for &word in words {
-                    sums[word as usize] = sums[word as usize].plus(posterior);
+            for (ending, run) in phrases.runs() {
+                let (tables, mut of_run) = (tables.given(ending), zero);
+                let own = scales[run.clone()]
+                    .iter()
+                    .zip(phrases.beginnings(run.clone()));
+                for (pattern, (&scale, words)) in run.zip(own) {
+                    let posterior = tables
+                        .joint(pattern, words)
+                        .times(Block::splat(simd, scale));
+                    of_run = of_run.plus(posterior);
+                    add_to_each(&mut sums, words, posterior);
                 }
+                students = students.plus(of_run);
+                add_to_each(&mut sums, ending, of_run);
             }
             for (weight, more) in weights.iter_mut().zip(students.to_array()) {
                 *weight += more;
@@ -97,10 +110,7 @@ impl Sweep for &mut Tally {
             for (index, word) in phrases.dictionary.iter().enumerate().rev() {
                 let sum = std::mem::replace(&mut sums[index], zero);
                 match *word {
-                    Word::Pair(a, b) => {
-                        sums[a as usize] = sums[a as usize].plus(sum);
-                        sums[b as usize] = sums[b as usize].plus(sum);
-                    }
+                    Word::Pair(a, b) => add_to_each(&mut sums, &[a, b], sum),
                     Word::Single(symbol) => {
                         let (item, right) = unpack(symbol);
                         let (holders, rates) = (blim.holders(block)[item], blim.items[item]);

@@ -139,8 +139,14 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
         for block in (0..self.blim.blocks()).rev() {
             watch.check()?;
             let tables = self.tables(block);
-            for (pattern, (part, words)) in parts.iter_mut().zip(phrases.iter()).enumerate() {
-                *part += tables.joint(pattern, words).fold();
+            for (ending, run) in phrases.runs() {
+                let tables = tables.given(ending);
+                let own = parts[run.clone()]
+                    .iter_mut()
+                    .zip(phrases.beginnings(run.clone()));
+                for (pattern, (part, words)) in run.zip(own) {
+                    *part += tables.joint(pattern, words).fold();
+                }
             }
         }
         let mut sums = Vec::with_capacity(parts.len() + S::f64s::LEN);
@@ -211,6 +217,15 @@ impl<S: Simd, const LOGS: bool> Tables<'_, S, LOGS> {
             product = multiply::<S, LOGS>(product, self.words[word as usize]);
         }
         product
+    }
+
+    /// With these words already multiplied in.
+    #[inline(always)]
+    pub fn given(&self, words: &[u32]) -> Self {
+        Self {
+            prior: self.product(words),
+            ..*self
+        }
     }
 
     /// The pattern's joint probability with each state of the block, up to the pattern's scale.

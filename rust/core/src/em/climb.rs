@@ -12,6 +12,8 @@ use crate::rates::Rules;
 const PLAIN_STEPS: usize = 2;
 /// A leap keeps this share of the distance to 0 or 1, from where the way back would be slow.
 const KEEP: f64 = 0.1;
+/// A failed leap is cut by this factor, for as long as it then still beats the EM step.
+const SHORTEN: f64 = 0.3;
 
 /// No state dies outright, because EM could never bring it back.
 const LEAST_WEIGHT: f64 = 1e-15;
@@ -20,10 +22,7 @@ const LEAST_WEIGHT: f64 = 1e-15;
 enum Trial {
     Em,
     /// This multiple of the quasi-Newton step.
-    Leap {
-        length: f64,
-        is_retry: bool,
-    },
+    Leap(f64),
     /// Raising probabilities near 0 that want to grow but are too small to show any gain.
     Revival,
 }
@@ -41,6 +40,8 @@ pub struct Climb<'a> {
     boldness: f64,
     /// Multiplies the quasi-Newton step while the objective bends upwards.
     momentum: f64,
+    /// How many EM steps the quasi-Newton step is worth.
+    reach: f64,
     curvature: Curvature,
     /// The EM step's destination, and the counts behind each of its values.
     image: Vec<f64>,
@@ -80,6 +81,7 @@ impl<'a> Climb<'a> {
             quiet: 0,
             boldness: 0.01,
             momentum: 1.0,
+            reach: 1.0,
             curvature: Curvature::new(start.point.len()),
             image: zeros(),
             evidence: zeros(),
@@ -121,7 +123,7 @@ impl<'a> Climb<'a> {
         self.trial = trial;
         match trial {
             Trial::Em => probe.point.copy_from_slice(&self.image),
-            Trial::Leap { length, .. } => self.leap(length, &mut probe.point),
+            Trial::Leap(length) => self.leap(length, &mut probe.point),
             Trial::Revival => self.revive(&mut probe.point),
         }
         (self.iterations >= self.stopping.max_iterations).then_some(Stop::IterationLimit)
@@ -137,6 +139,7 @@ impl<'a> Climb<'a> {
         self.direction.copy_from_slice(&self.slope);
         self.curvature.solve(&mut self.direction, &self.compliance);
         let promise = dot(&self.slope, &self.direction);
+        self.reach = promise / em_promise.max(f64::MIN_POSITIVE);
 
         // Small gains alone may be slow progress, so the quadratic model must agree, repeatedly.
         let negligible = self.negligible();
@@ -161,24 +164,17 @@ impl<'a> Climb<'a> {
         Some(if is_plain {
             Trial::Em
         } else {
-            Trial::Leap {
-                length: self.momentum,
-                is_retry: false,
-            }
+            Trial::Leap(self.momentum)
         })
     }
 
     fn after_failure(&mut self) -> Option<Trial> {
         self.momentum = 1.0;
         match self.trial {
-            Trial::Leap {
-                length,
-                is_retry: false,
-            } => Some(Trial::Leap {
-                length: 0.3 * length,
-                is_retry: true,
-            }),
-            Trial::Leap { .. } => {
+            Trial::Leap(length) if SHORTEN * length * self.reach > 1.0 => {
+                Some(Trial::Leap(SHORTEN * length))
+            }
+            Trial::Leap(_) => {
                 self.curvature.forget();
                 Some(Trial::Em)
             }

@@ -5,6 +5,8 @@
 
 mod climb;
 mod curvature;
+#[cfg(test)]
+mod tests;
 
 use rayon::prelude::*;
 

@@ -4,6 +4,8 @@
 //! bounds meet.
 
 mod monotone;
+#[cfg(test)]
+mod tests;
 
 /// Free rates stay this far from 0 and 1, where EM could never leave and new data could be
 /// impossible.

@@ -1,0 +1,103 @@
+use rand::RngExt;
+
+use super::*;
+use crate::rates::Rule;
+use crate::replicates::stream;
+
+/// Draws from two known distributions, mixed in an unknown share. The closer the two, the slower EM.
+struct Mixture {
+    /// Per outcome: its count, and its chance under the first and under the second.
+    outcomes: Vec<[f64; 3]>,
+}
+
+impl Mixture {
+    fn with_maximum_at(share: f64, gap: f64) -> Self {
+        let outcome = |first: f64, second: f64| {
+            [
+                1e8 * (share * first + (1.0 - share) * second),
+                first,
+                second,
+            ]
+        };
+        Self {
+            outcomes: vec![outcome(0.5 + gap, 0.5), outcome(0.5 - gap, 0.5)],
+        }
+    }
+
+    fn climb(&self, start: f64, max_iterations: usize) -> Estimate {
+        let rules = Rules::new(vec![Rule::new(0.0, 1.0, Count::default())], Vec::new());
+        let stopping = Stopping {
+            tolerance: 1e-6,
+            max_iterations,
+        };
+        fit(
+            self,
+            &rules,
+            1,
+            |_| vec![start],
+            stopping,
+            &Watch::default(),
+        )
+        .unwrap()
+        .best
+    }
+}
+
+impl Model for Mixture {
+    fn shards(&self) -> usize {
+        self.outcomes.len()
+    }
+
+    fn expect(&self, shard: usize, probes: &mut [Probe], _: &Watch) -> Result<()> {
+        let [count, first, second] = self.outcomes[shard];
+        for Probe { point, tally } in probes {
+            let (yes, no) = (point[0] * first, (1.0 - point[0]) * second);
+            tally.log_likelihood += count * (2.0 * (yes + no)).ln();
+            tally.rates[0].yes += count * yes / (yes + no);
+            tally.rates[0].no += count * no / (yes + no);
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn slow_progress_is_not_taken_for_convergence() {
+    // Here an EM step covers a millionth of the way, and gains about the tolerance.
+    let mixture = Mixture::with_maximum_at(0.7, 0.001);
+    for start in [0.1, 0.6, 0.66, 0.9] {
+        let found = mixture.climb(start, 500);
+        assert_eq!(found.stop, Stop::Converged);
+        assert!(
+            (found.probe.point[0] - 0.7).abs() < 1e-3,
+            "from {start}: {:?}",
+            found.probe.point
+        );
+    }
+}
+
+#[test]
+fn a_rate_that_starts_at_nearly_zero_comes_back() {
+    let found = Mixture::with_maximum_at(0.3, 0.02).climb(1e-10, 500);
+    assert!((found.probe.point[0] - 0.3).abs() < 1e-4);
+}
+
+#[test]
+fn no_step_lowers_the_objective() {
+    let mut random = stream(1, 0);
+    for _ in 0..20 {
+        let mixture = Mixture::with_maximum_at(random.random(), random.random_range(0.001..0.4));
+        let start = random.random();
+        let objectives: Vec<f64> = (1..25)
+            .map(|steps| mixture.climb(start, steps).objective)
+            .collect();
+        assert!(objectives.is_sorted() && objectives[0] < objectives[23]);
+    }
+}
+
+#[test]
+fn a_cancelled_job_gives_up() {
+    let watch = Watch::default();
+    watch.cancel();
+    let outcome = expect(&Mixture::with_maximum_at(0.5, 0.1), &mut [], &watch);
+    assert_eq!(outcome, Err(crate::Error::Cancelled));
+}
