@@ -16,11 +16,12 @@ UNINFORMATIVE = 0.01
 NO_EVIDENCE = 1e-3
 
 MEANINGS = {
-    "no evidence": "the data say nothing about the rate",
-    "on its upper bound": "the data would take the rate higher if they could",
-    "on its lower bound": "the data would take the rate lower, so it is probably understated",
-    "above .5": "an error that is likelier than not is hard to believe",
-    "uninformative": "those who know are no likelier to answer rightly than those who do not",
+    "no evidence": "the data say nothing about some rate",
+    "on its upper bound": "a rate is on its upper bound, and the data would take it higher",
+    "on its lower bound": "a rate is on its lower bound, which probably understates it",
+    "above .5": "guess or slip is above .5, and an error that is likelier than not is hard to "
+    "believe",
+    "uninformative": "uninformative, as knowing makes a right answer no likelier",
 }
 
 
@@ -65,7 +66,5 @@ def explain_flags(
         places = np.flatnonzero(np.any(found, axis=0))
         if len(places):
             names = listing((labels[place] for place in places.tolist()), most=5)
-            sentences.append(
-                f"{kind.capitalize()}, {counted(len(places), noun)} ({names}): {meaning}."
-            )
+            sentences.append(f"{counted(len(places), noun)} ({names}): {meaning}.")
     return sentences

@@ -12,7 +12,7 @@ import pandas as pd
 from knowstate import limits, parallel
 from knowstate.bkt.fitted import Fit
 from knowstate.bkt.problem import Layout, Problem, Rows, Task
-from knowstate.bkt.rates import PARTS, RATES, practice_to_mastery
+from knowstate.bkt.rates import PARTS, RATES, ClassTables, practice_to_mastery
 from knowstate.errors import InputError, counted
 from knowstate.labels import Array, texts
 from knowstate.log import Log
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @immutable
-class Bootstrap(Reportable):
+class Bootstrap(Reportable, ClassTables):
     """Refits of simulated logs, as `Fit.bootstrap` returns them."""
 
     fit: Fit
@@ -64,18 +64,6 @@ class Bootstrap(Reportable):
     def _class_table(self, number: int) -> pd.DataFrame | None:
         estimates = self.fit._class_table(number)
         return None if estimates is None else self._with_intervals(estimates, PARTS[number].rates)
-
-    @property
-    def by_group(self) -> pd.DataFrame | None:
-        return self._class_table(0)
-
-    @property
-    def by_item(self) -> pd.DataFrame | None:
-        return self._class_table(1)
-
-    @property
-    def by_resource(self) -> pd.DataFrame | None:
-        return self._class_table(2)
 
     def practice_to_mastery(self, threshold: float = 0.95) -> pd.DataFrame:
         """Each skill's practice to mastery, with its interval."""

@@ -31,11 +31,10 @@ SLOW_LEARNING = 0.002
 WIDE_GAP = 0.1
 
 MEANINGS = {
-    "did not converge": "raise max_iterations",
-    "too little data": f"under {FEW_STUDENTS} students or {FEW_ANSWERS} answers; collect more, "
-    "or merge skills",
-    "all answers alike": "they are all right or all wrong, so learning cannot be seen",
-    "mostly prior": "the prior weighs more than the skill's own data",
+    "did not converge": "the search did not converge; raise max_iterations",
+    "too little data": "too little data; collect more, or merge skills",
+    "all answers alike": "the answers are all right or all wrong, so learning cannot be seen",
+    "mostly prior": "for some rate, the prior weighs more than the skill's own data",
     "starts disagree": "very different rates are about as likely; see identifiability(skill)",
     "learns implausibly slowly": f"learn is at most {SLOW_LEARNING}, so mastery would take "
     "hundreds of practices",

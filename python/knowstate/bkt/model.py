@@ -9,28 +9,22 @@ import pandas as pd
 
 from knowstate import limits
 from knowstate.bkt.evaluation import Evaluation, evaluate
+from knowstate.bkt.rate_tables import read_model
 from knowstate.bkt.rates import (
     FORGET,
     INITIAL,
     LEARN,
     PARTS,
-    PYBKT_NAMES,
     RATES,
-    Classes,
-    Part,
+    ClassTables,
     Rates,
-    Variant,
     practice_to_mastery,
 )
 from knowstate.bkt.tracker import Tracker
-from knowstate.errors import InputError, listing
-from knowstate.files.layouts import PLAIN
+from knowstate.errors import InputError
 from knowstate.files.logs import read_log
-from knowstate.labels import Array, index_of, locate, positions, require_distinct
+from knowstate.labels import Array, locate, positions
 from knowstate.results import Result, Saveable, Summary, immutable, table
-from knowstate.tables.numbers import read_numbers
-from knowstate.tables.sources import open_table
-from knowstate.tables.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,7 +43,7 @@ class Regression(NamedTuple):
 
 
 @immutable
-class Model(Result, Saveable):
+class Model(Result, Saveable, ClassTables):
     """Rates per skill, which predict, evaluate, simulate and track.
 
     A skill that the model lacks gets `fallback`. An item, resource or group that it lacks gets the
@@ -66,18 +60,7 @@ class Model(Result, Saveable):
         `by_item` (guess, slip), `by_resource` (learn, forget) and `by_group` (initial) are shaped
         like the fit's tables of those names: skill, then the log's column, then the rates.
         """
-        cells = _open_rates(table)
-        labels = cells.coded(cells.require(*PLAIN.skill)).values()
-        skills = index_of(labels.tolist(), "skill")
-        limits.within("skills", len(skills))
-        require_distinct(skills.fillna("") if skills.hasnans else skills, "skill", cells.source)
-        values = _read_rates(cells, list(range(len(RATES))))
-        given = (by_group, by_item, by_resource)
-        variants = tuple(
-            None if each is None else _read_variant(each, part, skills)
-            for each, part in zip(given, PARTS, strict=True)
-        )
-        self.__setstate__({"rates": Rates(skills, values, values.mean(axis=0), variants)})
+        self.__setstate__({"rates": read_model(table, (by_group, by_item, by_resource))})
 
     @staticmethod
     def of_rates(rates: Rates) -> "Model":
@@ -108,21 +91,6 @@ class Model(Result, Saveable):
         return pd.DataFrame(
             variant.values, rows, [RATES[rate] for rate in PARTS[number].rates], copy=True
         )
-
-    @property
-    def by_group(self) -> pd.DataFrame | None:
-        """Initial per skill and class of `initial_by`."""
-        return self._class_table(0)
-
-    @property
-    def by_item(self) -> pd.DataFrame | None:
-        """Guess and slip per skill and class of `guess_slip_by`."""
-        return self._class_table(1)
-
-    @property
-    def by_resource(self) -> pd.DataFrame | None:
-        """Learn and forget per skill and class of `learn_by`."""
-        return self._class_table(2)
 
     def predict(self, log: Any, *, smoothed: bool = False) -> pd.DataFrame:
         """A row per row of the log, in its order and with a DataFrame's own index.
@@ -293,42 +261,3 @@ class Model(Result, Saveable):
             {"skills": len(self.rates.skills)},
             tables={"Skills": self.skills},
         )
-
-
-def _open_rates(source: Any) -> Table:
-    if isinstance(source, pd.DataFrame) and open_table(source).find(*PLAIN.skill) is None:
-        source = source.rename_axis(["skill", *source.index.names[1:]]).reset_index()
-    cells = open_table(source, lambda row: None)
-    cells.load(range(len(cells.names)))
-    return cells
-
-
-def _read_rates(cells: Table, rates: list[int]) -> Array:
-    columns: list[Array] = []
-    for rate in rates:
-        names = RATES[rate], PYBKT_NAMES[rate]
-        if rate == FORGET and cells.find(*names) is None:
-            columns.append(np.zeros_like(columns[0]))
-        else:
-            columns.append(read_numbers(cells, cells.require(*names), most=1))
-    if not len(columns[0]):
-        raise InputError(f"{cells.source} has no rows")
-    return np.column_stack(columns)
-
-
-def _read_variant(source: Any, part: Part, skills: pd.Index) -> Variant:
-    cells, name = _open_rates(source), f"by_{part.keyword}"
-    if len(cells.names) < 3 or cells.find(*PLAIN.skill) != 0 or cells.names[1] in RATES:
-        raise InputError(
-            f"{name} needs the skill, then the log's column, then the rates; it has "
-            f"{listing(cells.names)}"
-        )
-    owners = locate(cells.coded(0).values(), skills, "skill", name)
-    labels = cells.coded(1).values().to_numpy(object, na_value=None)
-    classes = Classes(str(cells.names[1]), owners, labels)
-    require_distinct(
-        (f"{skills[skill]} / {label}" for skill, label in zip(owners, labels, strict=True)),
-        "row",
-        name,
-    )
-    return Variant(classes, _read_rates(cells, part.rates))

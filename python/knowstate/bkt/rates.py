@@ -63,6 +63,28 @@ class Variant(NamedTuple):
     values: Array
 
 
+class ClassTables:
+    """A table per part that varies, and None for the others."""
+
+    def _class_table(self, number: int) -> pd.DataFrame | None:
+        raise NotImplementedError
+
+    @property
+    def by_group(self) -> pd.DataFrame | None:
+        """Initial per skill and class of `initial_by`."""
+        return self._class_table(0)
+
+    @property
+    def by_item(self) -> pd.DataFrame | None:
+        """Guess and slip per skill and class of `guess_slip_by`."""
+        return self._class_table(1)
+
+    @property
+    def by_resource(self) -> pd.DataFrame | None:
+        """Learn and forget per skill and class of `learn_by`."""
+        return self._class_table(2)
+
+
 class Rates(NamedTuple):
     skills: pd.Index
     #: Skills x `RATES`. Where a part varies, these serve the classes that the model lacks.

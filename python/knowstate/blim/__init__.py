@@ -4,9 +4,11 @@ from knowstate.blim.adaptive import AdaptiveSimulation, AdaptiveTest
 from knowstate.blim.bootstrap import Bootstrap
 from knowstate.blim.comparison import Comparison, compare
 from knowstate.blim.diagnosis import Diagnosis
-from knowstate.blim.fitting import Fit, Relaxation, fit
+from knowstate.blim.fitted import Fit
+from knowstate.blim.fitting import fit
 from knowstate.blim.model import Model
 from knowstate.blim.proposal import Proposal, propose
+from knowstate.blim.relaxation import Relaxation
 from knowstate.blim.study import Study, recovery_study
 
 __all__ = [

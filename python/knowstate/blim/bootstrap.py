@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from knowstate import flags, limits, parallel
-from knowstate.blim.fitting import SATURATED, Fit, judge
+from knowstate.blim.fitted import SATURATED, Fit, judge
 from knowstate.blim.model import RATES
 from knowstate.blim.replicates import (
     CONVERGED,

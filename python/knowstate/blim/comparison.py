@@ -11,9 +11,11 @@ import pandas as pd
 
 from knowstate import limits, parallel
 from knowstate.blim.bootstrap import replica_of
-from knowstate.blim.fitting import Fit, Relaxation, fit
+from knowstate.blim.fitted import Fit
+from knowstate.blim.fitting import fit
 from knowstate.blim.matching import match
 from knowstate.blim.model import RATES
+from knowstate.blim.relaxation import Relaxation
 from knowstate.blim.replicates import CONVERGED, G2, POINT, X2, refit
 from knowstate.errors import InputError, counted, listing
 from knowstate.files.responses import read_responses
@@ -170,8 +172,8 @@ class Comparison(Reportable):
                 name for name, share in zip(self.names, own_wins, strict=True) if share < 0.5
             ]:
                 verdict.append(
-                    f"Even if {listing(unseen)} were true, it would lose most data sets of this "
-                    "size, so its loss here says little."
+                    "A candidate that loses most data sets simulated from itself is not refuted "
+                    f"by losing here: {listing(unseen)}."
                 )
         if not self.table["converged"].all() or self.not_converged:
             verdict.append(

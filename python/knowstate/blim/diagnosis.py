@@ -9,11 +9,12 @@ import pandas as pd
 
 from knowstate import _core, limits
 from knowstate.bitsets import BitSets
+from knowstate.building import Skills
 from knowstate.errors import InputError, listing
 from knowstate.labels import Array, index_of, texts
 from knowstate.responses import Responses, to_strings
 from knowstate.results import Result, Summary, immutable, table
-from knowstate.structure import Skills, Structure
+from knowstate.structure import Structure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,10 +10,11 @@ import numpy as np
 
 from knowstate import __version__, bkt, blim, limits
 from knowstate.bitsets import BitSets
-from knowstate.bkt import fitted as tracing
+from knowstate.bkt.fitted import Setup as BktSetup
 from knowstate.bkt.rates import PARTS, RATES, Classes, Part, Rates, Variant
-from knowstate.blim import fitting
+from knowstate.blim.fitted import Setup as BlimSetup
 from knowstate.blim.model import RATES as BLIM_RATES
+from knowstate.building import Skills
 from knowstate.errors import InputError
 from knowstate.files import schema
 from knowstate.labels import Array, index_of, require_distinct, text_of
@@ -21,7 +22,7 @@ from knowstate.responses import Responses, from_strings, to_strings
 from knowstate.results import Path
 from knowstate.rules import Rules
 from knowstate.search import Search, make_search
-from knowstate.structure import Skills, Structure
+from knowstate.structure import Structure
 from knowstate.tables.text import read_bytes
 from knowstate.tables.write import replacing
 
@@ -211,7 +212,7 @@ def _restore_blim_fit(saved: schema.BlimFit) -> blim.Fit:
         tuple(saved.dropped.items()),
     )
     _require(responses.students, "the fit has no students")
-    setup = fitting.Setup(
+    setup = BlimSetup(
         *_restore_rules(saved.rules, BLIM_RATES, items),
         saved.method,
         saved.solver,
@@ -340,7 +341,7 @@ def _restore_bkt_fit(saved: schema.BktFit) -> bkt.Fit:
     rules, search = _restore_rules(saved.rules, names, skills)
     return bkt.Fit(
         rates,
-        tracing.Setup(
+        BktSetup(
             rules,
             search,
             _rows(saved.shrinkage, names),

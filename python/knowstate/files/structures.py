@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from knowstate import limits, results
+from knowstate.building import ITEM_COLUMNS
 from knowstate.errors import InputError, listing
 from knowstate.files import kst
 from knowstate.labels import letters, text_of, texts
-from knowstate.structure import ITEM_COLUMNS, Structure
+from knowstate.structure import Structure
 from knowstate.tables.sources import is_text_file, open_table, unless_answers
 from knowstate.tables.table import Table, key_of
 from knowstate.tables.text import TextTable, read_utf8
