@@ -1,0 +1,69 @@
+"""Runs the named benchmarks, or all those of speed. Start it with ./dev bench."""
+
+import platform
+import sys
+from importlib.metadata import version
+
+import findings
+import pandas as pd
+import peers
+import survey
+from harness import IMAGES, NoDataError, show
+from knowstate import _core
+from matplotlib.figure import Figure
+
+SPEED = [
+    peers.blim_fit,
+    peers.bootstrap,
+    peers.study,
+    peers.tracing,
+    peers.variants,
+    peers.assessment,
+]
+SPEED += [survey.blim_shapes, survey.tracing_shapes, survey.kernels, survey.files, survey.scale]
+FINDINGS = [findings.recovery, findings.calibration, findings.worked_examples, findings.priors]
+
+
+def draw(ratios):
+    ratios = ratios[ratios["against"] != "one thread"][::-1]
+    figure = Figure(figsize=(8, 4.6), layout="constrained")
+    panel = figure.subplots()
+    names = ratios["work"] + ", against " + ratios["against"]
+    panel.bar_label(panel.barh(names, ratios["ratio"], color="#56B4E9"), fmt="{:,.0f}x", padding=3)
+    panel.plot(ratios["goal"], names, "|", color="black", ms=14, mew=2)
+    panel.set(
+        xscale="log",
+        xlim=(1, 5 * ratios["ratio"].max()),
+        xlabel="times as fast; the marks are the goals",
+    )
+    panel.spines[["top", "right"]].set_visible(False)
+    figure.savefig(IMAGES / "speed.png", dpi=90)
+
+
+def main(names):
+    known = {each.__name__: [each] for each in SPEED + FINDINGS} | {"findings": FINDINGS}
+    if unknown := set(names) - known.keys():
+        sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
+    packages = (f"{name} {version(name)}" for name in ("numpy", "pandas", "knowledgespaces"))
+    print(
+        platform.machine(),
+        _core.vector_levels()[0],
+        f"Python {platform.python_version()}",
+        *packages,
+        sep=", ",
+    )
+    rows = []
+    for benchmark in [each for name in names for each in known[name]] or SPEED:
+        try:
+            rows += benchmark()
+        except NoDataError as reason:
+            print(f"\nSkipped {benchmark.__name__}: {reason}")
+    if rows:
+        ratios = pd.DataFrame(rows, columns=["work", "against", "ratio", "goal"])
+        show("Ratios", ratios.assign(met=ratios["ratio"] >= ratios["goal"]))
+        if not names:
+            draw(ratios)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
