@@ -9,11 +9,10 @@ from knowstate import limits
 from knowstate.errors import InputError, counted, listing
 from knowstate.files.logs import layouts
 from knowstate.files.logs.columns import Columns, find_columns, layout_of
-from knowstate.files.logs.layouts import MODEL as Layout
+from knowstate.files.logs.layouts import Layout
 from knowstate.files.logs.order import merge_answers, with_order
 from knowstate.files.logs.skills import read_skills
-from knowstate.labels import Array
-from knowstate.labels import Coded as texts
+from knowstate.labels import Array, Coded
 from knowstate.log import Log
 from knowstate.tables.numbers import read_order as read_order
 from knowstate.tables.sources import open_table, with_index_as_columns
