@@ -33,6 +33,16 @@ def _peer_structure(states):
     )
 
 
+def _likelihood_gaps(gaps):
+    """Ours minus the baseline's. They differ where the two climb to different local maxima."""
+    return {
+        "fits": len(gaps),
+        "higher": (gaps > 0.005).sum(),
+        "lower": (gaps < -0.005).sum(),
+        "mean gap": gaps.mean(),
+    }
+
+
 def blim_fit():
     def row(noise, kind):
         answers, states = _arrays(f"sim20_noise{noise}", f"sim20_{kind}")
@@ -78,7 +88,7 @@ def bootstrap():
         _, alone = timed(lambda: fit.bootstrap(4000, seed=1, threads=1), 2)
         # The baseline gets the bootstrap's own first data sets, and is not charged for making them.
         sets = [
-            fit.simulate(len(answers), seed=1, replicate=number).answers for number in range(100)
+            fit.simulate(len(answers), seed=1, replicate=number).answers for number in range(300)
         ]
         plain, plain_time = timed(
             lambda: [baseline.fit(each, states).log_likelihood for each in sets], least=2
@@ -88,7 +98,7 @@ def bootstrap():
             "us per replicate": 1e6 * time / 4000,
             "x baseline": plain_time / len(sets) / (time / 4000),
             "x one thread": alone / time,
-            "mean log-likelihood above baseline": np.mean(boot.results[: len(sets), 0] - plain),
+            **_likelihood_gaps(boot.results[: len(sets), 0] - plain),
         }
 
     rows = [row("df7", "df7"), row("probability", "probability_k1")]
@@ -122,8 +132,7 @@ def study():
     row = {
         "seconds": time,
         "x baseline": ratio,
-        "mean log-likelihood above baseline": np.mean(gaps),
-        "median": np.median(gaps),
+        **_likelihood_gaps(np.array(gaps)),
     }
     show(
         "The 2009 study: 4,800 fits, two threads; the baseline on one data set per noise level",

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import knowstate as ks
@@ -178,13 +179,13 @@ def _measured(work):
 def scale():
     def tracing(answers):
         log = simulated_log(answers, 2000).astype(np.int64)
-        time, memory = _measured(lambda: ks.bkt.fit(log))
-        _, alone = once(lambda: ks.bkt.fit(log, threads=1))
+        _, memory = _measured(lambda: ks.bkt.fit(log))
+        both, alone = (timed(partial(ks.bkt.fit, log, threads=threads))[1] for threads in (2, 1))
         return {
             "answers": answers,
-            "seconds": time,
+            "seconds": both,
             "bytes per answer": memory / answers,
-            "x one thread": alone / time,
+            "x one thread": alone / both,
         }
 
     def blim(students):

@@ -106,7 +106,7 @@ def fit(
 @bundle(
     "options",
     click.option(
-        "--bounds", type=shared.Numbers(), default="1,0.5,0.25,0.1", help="Caps on slip and guess."
+        "--bounds", type=shared.numbers, default="1,0.5,0.25,0.1", help="Caps on slip and guess."
     ),
     click.option(
         "--criterion",
@@ -202,13 +202,13 @@ def diagnose(
     click.option("--data-sets", default=100, help="Data sets per noise level."),
     click.option("--wrong-structures", default=2, help="Random rivals of the true structure."),
     click.option(
-        "--distances", type=shared.Numbers(), help="Instead, candidates this far from the truth."
+        "--distances", type=shared.numbers, help="Instead, candidates this far from the truth, such as 1,2,3."
     ),
     click.option(
-        "--true-bounds", type=shared.Numbers(), default="1,0.5,0.25,0.1", help="Noise levels."
+        "--true-bounds", type=shared.numbers, default="1,0.5,0.25,0.1", help="Noise levels."
     ),
     click.option(
-        "--fit-bounds", type=shared.Numbers(), default="1,0.5,0.25,0.1", help="Caps in the fits."
+        "--fit-bounds", type=shared.numbers, default="1,0.5,0.25,0.1", help="Caps in the fits."
     ),
     click.option("--monotone", is_flag=True, help="Keep guess + slip at most 1."),
     click.option("--starts", default=1, help="Starts of each fit."),

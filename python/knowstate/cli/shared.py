@@ -69,13 +69,8 @@ def bundle(name: str, *options: Decorator) -> Decorator:
     return decorate
 
 
-class Numbers(click.ParamType[tuple[float, ...]]):
-    name = "X,Y,..."
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> tuple[float, ...]:
-        return tuple(click.FLOAT.convert(part, param, ctx) for part in value.split(","))
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
 
 
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")

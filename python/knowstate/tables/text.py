@@ -89,6 +89,7 @@ class TextTable(Table):
         sample = b"\n".join(
             lines[: max(1, min(SAMPLE_LINES, len(lines) - (len(text) > SAMPLE_BYTES)))]
         )
+        sample = re.sub(rb'"[^"\n]*"|["\'\\]', b"x", sample)  # Only the delimiter is in question.
         dialect = Detector().detect(sample.decode(errors="replace"), delimiters=list(DELIMITERS))
         delimiter = (dialect and dialect.delimiter) or ","
         # Tab-separated exports leave quotes unescaped. A spreadsheet's quotes always come in pairs.

@@ -14,7 +14,6 @@ from knowstate.files.logs.order import merge_answers, with_order
 from knowstate.files.logs.skills import read_skills
 from knowstate.labels import Array, Coded
 from knowstate.log import Log
-from knowstate.tables.numbers import read_order as read_order
 from knowstate.tables.sources import open_table, with_index_as_columns
 from knowstate.tables.table import NO_ANSWER, REFUSED, Table, answers_of_numbers, key_of, score_of
 

@@ -69,11 +69,9 @@ def merge_answers(log: Log, names: Array, *, drop_repeats: bool) -> Log:
     span = int(names.max()) - int(names.min()) + 1
     names = names - names.min() if span < 2**31 else pd.factorize(names)[0]
     keys = log.student.codes.astype(np.int64) << 31 | names
-    if (np.diff(keys) > 0).all():
+    if np.diff(np.sort(keys)).all():
         return log
-    numbers, distinct = pd.factorize(keys)
-    if len(distinct) == len(numbers):
-        return log
+    numbers = pd.factorize(keys)[0]
     first = np.flatnonzero(~pd.Index(numbers).duplicated())[numbers]
     traits = [log.correct, *([log.column("item", "item").codes] if log.item_columns else [])]
     if any((trait != trait[first]).any() for trait in traits):

@@ -37,6 +37,34 @@ pub struct Histories {
     bounds: Vec<Vec<u32>>,
 }
 
+/// A counting sort of some rows.
+struct BySkill {
+    rows: Vec<u32>,
+    bounds: Vec<u32>,
+}
+
+impl BySkill {
+    fn new(skill: &[u32], first_row: usize, skills: usize) -> Self {
+        let mut bounds = vec![0; skills + 2];
+        skill
+            .iter()
+            .for_each(|&skill| bounds[skill as usize + 2] += 1);
+        (2..bounds.len()).for_each(|at| bounds[at] += bounds[at - 1]);
+        // Filling moves each skill's start to its end, which is where the next one starts.
+        let mut rows = vec![0; skill.len()];
+        for (&skill, row) in skill.iter().zip(first_row as u32..) {
+            let next = &mut bounds[skill as usize + 1];
+            rows[*next as usize] = row;
+            *next += 1;
+        }
+        Self { rows, bounds }
+    }
+
+    fn get(&self, skill: usize) -> &[u32] {
+        &self.rows[self.bounds[skill] as usize..self.bounds[skill + 1] as usize]
+    }
+}
+
 impl Histories {
     /// Rows of equal `order`, or without one, keep the order they come in.
     pub fn new(
@@ -46,28 +74,29 @@ impl Histories {
         skills: usize,
         watch: &Watch,
     ) -> Result<Self> {
-        let mut sizes = vec![0; skills];
-        skill.iter().for_each(|&skill| sizes[skill as usize] += 1);
-        let starts: Vec<usize> = (sizes.iter())
-            .scan(0, |next, size| Some(std::mem::replace(next, *next + size)))
+        // Each thread sorts a stretch of the log by skill; each skill then gathers its share of each.
+        let stretch = skill
+            .len()
+            .div_ceil(rayon::current_num_threads())
+            .max(1 << 15)
+            .max(4 * skills);
+        let sorted: Vec<BySkill> = (skill.par_chunks(stretch).enumerate())
+            .map(|(number, part)| BySkill::new(part, number * stretch, skills))
             .collect();
-        let mut next = starts.clone();
-        let mut rows = vec![0; skill.len()];
-        for (row, &skill) in skill.iter().enumerate() {
-            rows[next[skill as usize]] = row as u32;
-            next[skill as usize] += 1;
-        }
+        let size = |skill: usize| sorted.iter().map(|part| part.get(skill).len()).sum();
 
-        let mut rest = rows.as_mut_slice();
-        let parts: Vec<_> = sizes
-            .iter()
-            .filter_map(|&size| rest.split_off_mut(..size))
+        let mut rows = vec![0; skill.len()];
+        let (total, mut rest) = (rows.len(), rows.as_mut_slice());
+        let parts: Vec<_> = (0..skills)
+            .filter_map(|skill| Some((total - rest.len(), rest.split_off_mut(..size(skill))?)))
             .collect();
-        let group = |(rows, start): (&mut [u32], usize)| {
+        let group = |(skill, (start, rows)): (usize, (usize, &mut [u32]))| {
             watch.check()?;
-            let mut keys: Vec<u64> = (rows.iter())
-                .map(|&row| u64::from(student[row as usize]) << 32 | u64::from(row))
-                .collect();
+            let key = |&row: &u32| u64::from(student[row as usize]) << 32 | u64::from(row);
+            let mut keys = Vec::with_capacity(rows.len());
+            sorted
+                .iter()
+                .for_each(|part| keys.extend(part.get(skill).iter().map(key)));
             keys.sort_unstable();
             rows.iter_mut()
                 .zip(&keys)
@@ -84,7 +113,7 @@ impl Histories {
         };
         let bounds = parts
             .into_par_iter()
-            .zip(starts)
+            .enumerate()
             .map(group)
             .collect::<Result<_>>()?;
         Ok(Self { rows, bounds })
