@@ -73,7 +73,11 @@ def test_a_refused_update_changes_nothing():
     for correct, cause in [(0.75, r"0\.75"), ("yes", "yes"), (1, "impossible")]:
         with pytest.raises(ks.InputError, match=cause):
             tracker.update("ana", "s", correct)
+    with pytest.raises(ks.InputError, match="several skills"):
+        tracker.update("ana", "s~~t", 0)
     assert tracker.to_frame().empty
+    assert tracker.update("ana", "t", pd.NA) == 0.2
+    assert tracker.unseen_skills == ["t"]
 
 
 def test_new_skills_and_items_fall_back_and_are_counted(practice):

@@ -44,6 +44,12 @@ def test_skills_that_the_answers_cannot_show_are_undecided(theory):
     assert found.to_frame()["learn_next"].tolist() == ["c", "e"]
 
 
+def test_a_student_who_knows_everything_has_nothing_to_learn_next(true_test):
+    found = true_test.diagnose(dict.fromkeys("abcdef", 1))
+    assert found.ready.max(axis=None) > 0.01
+    assert found.to_frame()["learn_next"].tolist() == [""]
+
+
 def test_some_items_or_one_student_are_enough(true_test):
     whole = true_test.diagnose(pd.DataFrame([dict.fromkeys("abcdef") | {"e": 1}]))
     assert_array_equal(true_test.diagnose({"e": 1}).mastery, whole.mastery)

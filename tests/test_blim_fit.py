@@ -90,6 +90,7 @@ def test_parameters_are_recovered(true_test):
     assert (fit.items["flags"] == "").all()
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
 @pytest.mark.parametrize("seed", range(12))
 def test_a_general_optimiser_cannot_improve_the_constrained_maximum(seed):
     """Ties couple the monotone pairs, and inverted items make the constraint bind."""

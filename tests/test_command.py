@@ -100,6 +100,8 @@ def test_structures_are_built_described_and_converted(run, write):
         ("bkt fit log.csv --correct item", "set --threshold"),
         ("bkt fit log.csv --out log.csv", "would be overwritten"),
         ("bkt predict log.csv true.txt", "does not exist"),
+        ("bkt evaluate log.csv true.csv --forgetting", "--forgetting has no use"),
+        ("bkt fit log.csv --table skills.xlsx", "must end in .csv"),
         ("blim fit responses.csv", "either --structure"),
         ("blim fit responses.csv --structure true.csv --max-guess 2", "from 0 to 1"),
         ("blim diagnose responses.csv true.csv", "no file that knowstate saved"),

@@ -178,6 +178,7 @@ def tabbed(*lines):
             1,
             {"no skill": 1},
         ),
+        ("by position", "u,s,1\nu,s,0\n", {"s": "10"}, 2, {}),
         (
             "hmm-scalable",
             tabbed("2|u|step|a~b", "1|u|step|a", ".|u|step|b"),

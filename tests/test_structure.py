@@ -171,6 +171,8 @@ def test_too_many_states_are_refused_with_the_way_out():
 def test_many_ways_to_few_items_stay_cheap():
     ways = pd.DataFrame(np.eye(60, dtype=int)).add_prefix("s").assign(item=np.arange(60) % 6)
     assert len(ks.Structure.from_skills(ways)) == 2**6
+    one_long_way = np.vstack([np.arange(42) < 21, np.tile(np.eye(21), 2)])
+    assert len(ks.Structure.from_skills(pd.DataFrame(one_long_way, ["x"] + ["y"] * 21))) == 4
 
 
 def test_prerequisites_among_skills_count_in_every_statistic():

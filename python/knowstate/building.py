@@ -177,7 +177,8 @@ def _build(builder: Callable[..., Any], *arguments: Any) -> Any:
         return builder(*arguments, limits.MOST["states"])
     except OverflowError:
         raise InputError(
-            f"this structure has more states than the limit of {limits.MOST['states']:,}; "
+            "building this structure takes more states than the limit of "
+            f"{limits.MOST['states']:,}; "
             "add prerequisites, merge skills, or split the items into smaller tests"
         ) from None
 

@@ -8,7 +8,7 @@ TOLERANCE = 1e-6
 MAX_ITERATIONS = 10_000
 
 #: The core's account of a climb has these columns.
-OBJECTIVE, ITERATIONS, STOP, AGREEING, DISAGREEMENT = range(5)
+LOG_LIKELIHOOD, ITERATIONS, STOP, AGREEING, DISAGREEMENT = range(5)
 STOP_REASONS = ("converged", "iteration limit")
 IMPOSSIBLE = 2
 
@@ -30,7 +30,7 @@ def make_search(
 ) -> Search:
     return Search(
         bool(monotone),
-        limits.whole("starts", starts, 1, 10_000),
+        limits.whole("starts", starts, 1, limits.MOST["starts"]),
         limits.seed_of(seed),
         limits.number("tolerance", tolerance, 1e-300, 1e3),
         limits.whole("max_iterations", max_iterations),

@@ -157,7 +157,7 @@ class Structure(Result, Saveable):
             [self.items[place] for place in places], self.bits.unpack()[:, places]
         )
         skills = self.skills if len(kept) == len(self) else None
-        return Structure.of_bits(kept.items, kept.bits.words, named=self.named, skills=skills)
+        return Structure.of_bits(kept.items, kept.bits.words, self.named, skills, self.notes)
 
     def basis(self) -> pd.DataFrame:
         """The states that are no union of others, as a 0/1 table."""

@@ -96,7 +96,10 @@ class Difference(Result):
         return {"table": self.table}
 
     def describe(self) -> Summary:
-        verdict = ["A difference of under two standard errors could be chance."]
+        verdict = [
+            "A difference of under two standard errors could be chance. It is fair only if "
+            "neither model was fitted to these students."
+        ]
         return Summary("Paired difference", {}, verdict, {"First minus second": self.table})
 
 
@@ -283,6 +286,11 @@ class Evaluation(Result):
             "calibration error": self.calibration_error,
         }
         verdict = [self.auc_objection] * (self.auc is None) + explain_unseen(self.unseen)
+        if self.log.answer_number is not None:
+            verdict.append(
+                "An answer with several skills is scored once here, but once per skill in a "
+                "fit's likelihood."
+            )
         verdict += reading_notes(self.log.notes, self.log.dropped)
         title = "Evaluation" if self.parameters is not None else "Cross-validation by student"
         return Summary(

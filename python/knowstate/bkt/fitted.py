@@ -18,7 +18,7 @@ from knowstate.log import Log
 from knowstate.responses import reading_notes
 from knowstate.results import Reportable, Summary, frozen, immutable, table
 from knowstate.rules import LOWER, UPPER, YES, Prior, Rules
-from knowstate.search import DISAGREEMENT, ITERATIONS, OBJECTIVE, STOP, STOP_REASONS, Search
+from knowstate.search import DISAGREEMENT, ITERATIONS, LOG_LIKELIHOOD, STOP, STOP_REASONS, Search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,7 +84,7 @@ class Fit(Model, Reportable):
         return cls(
             rates,
             setup,
-            log_likelihood=float(np.sort(solution.climbs[:, OBJECTIVE]).sum()),
+            log_likelihood=float(np.sort(solution.climbs[:, LOG_LIKELIHOOD]).sum()),
             class_evidence=tuple(
                 problem.of_cells(part, trials) if classes else None
                 for part, classes in zip(PARTS, problem.classes, strict=True)

@@ -100,7 +100,11 @@ def fit_log(
     """`options` has every option of `fit` that bears on the result. A fold may lack some skills."""
     search = make_search(*(options[name] for name in Search._fields))
     priors, warm = options["priors"], options["warm_start"]
-    is_learned = isinstance(priors, str) and bool(limits.one_of("priors", priors, ["learned"]))
+    is_learned = isinstance(priors, str)
+    if is_learned and priors != "learned":
+        raise InputError(
+            f"priors is {priors!r}; use 'learned', None, bkt.WEAK, bkt.BECK_CHANG or counts by rate"
+        )
     if warm is not None and not isinstance(warm, Model):
         raise InputError(f"warm_start must be a tracing fit or model, not {type(warm).__name__}")
     if (log.correct == NO_ANSWER).all():
@@ -112,6 +116,8 @@ def fit_log(
             raise InputError(
                 f"{part.option} needs a column other than the skill, by which all rates vary"
             )
+        if column is not None and (log.column(column, part.option).codes < 0).all():
+            raise InputError(f"the column {column!r} is empty, so nothing can vary by it")
         if column is not None and any(
             RATES[rate] in (options["ties"] or {}) for rate in part.rates
         ):

@@ -173,7 +173,7 @@ class Model(Result, Saveable, ClassTables):
         """Live mastery per student and skill, starting after `log` if that is given."""
         tracker = Tracker(self)
         if log is not None:
-            tracker.catch_up(log)
+            tracker._start_after(log)
         return tracker
 
     def practice_to_mastery(self, threshold: float = 0.95) -> pd.Series:

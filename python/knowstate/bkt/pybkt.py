@@ -33,7 +33,9 @@ def from_pybkt(
             for name, place in zip(COLUMNS[:3], places, strict=False)
         }
     )
-    rows[["skill", "param"]] = rows[["skill", "param"]].ffill()  # A spreadsheet merges repeats.
+    rows[["skill", "param"]] = (
+        rows[["skill", "param"]].convert_dtypes().ffill()
+    )  # A spreadsheet merges repeats.
     rows = rows.assign(
         value=read_numbers(cells, places[3], most=1),
         rate=rows["param"].astype(str).str.lower().map(NAMES),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from knowstate import _core, limits
 from knowstate.bkt.rates import PARTS
+from knowstate.errors import listing
 from knowstate.files.logs import read_log
 from knowstate.labels import texts
 from knowstate.results import Saveable
@@ -56,8 +57,8 @@ class Tracker(_core.Tracker, Saveable):
         """Whether the chance that the student knows the skill has reached `threshold`."""
         return self.mastery(student, skill, group=group) >= limits.number("threshold", threshold)
 
-    def catch_up(self, log: Any) -> None:
-        """Set the students and skills of a log to where their whole history in it leaves them."""
+    def _start_after(self, log: Any) -> None:
+
         log = read_log(log)
         _, traced = self.model.rates.apply(log).trace(0)
         students, skills = (
@@ -77,6 +78,11 @@ class Tracker(_core.Tracker, Saveable):
             )
         )
 
+    @property
+    def unseen_skills(self) -> list[str]:
+        """The skills that were updated although the model lacks them, with its `fallback` rates."""
+        return sorted({entry[1] for entry in self._entries()} - set(texts(self.model.rates.skills)))
+
     def to_frame(self) -> pd.DataFrame:
         """Student, skill and mastery, for every pair that has had practice."""
         return pd.DataFrame(
@@ -84,4 +90,6 @@ class Tracker(_core.Tracker, Saveable):
         )
 
     def __repr__(self) -> str:
-        return f"Tracker of {len(self._entries()):,} pairs of student and skill"
+        unseen = self.unseen_skills
+        lacking = f"; the model lacks the skills {listing(unseen)}" if unseen else ""
+        return f"Tracker of {len(self._entries()):,} pairs of student and skill{lacking}"

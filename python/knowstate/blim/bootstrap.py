@@ -24,6 +24,7 @@ from knowstate.errors import InputError, counted
 from knowstate.labels import Array
 from knowstate.results import Reportable, Summary, immutable, table
 from knowstate.rules import UPPER
+from knowstate.search import make_search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -154,9 +155,7 @@ def replica_of(fit: Fit, starts: int) -> Candidate:
             "minimum discrepancy understates the rates, so its bootstrap would reject even the "
             "true structure; fit with method='ml'"
         )
-    setup = fit.setup._replace(
-        search=fit.setup.search._replace(starts=limits.whole("starts", starts, 1, 10_000))
-    )
+    setup = fit.setup._replace(search=make_search(*fit.setup.search._replace(starts=starts)))
     return setup.candidate(fit.structure).starting_from(fit)
 
 

@@ -103,7 +103,7 @@ class Comparison(Reportable):
         columns = {
             "candidate": list(self.names),
             "states": [len(each.structure) for each in self.grid[0]],
-            "rank": [each.rank for each in self.grid[0]],
+            "identified_parameters": [each.rank for each in self.grid[0]],
             f"mean_{self.criterion}": mean,
             "behind": mean - mean.min(),
         }
@@ -184,6 +184,8 @@ class Comparison(Reportable):
             "The best of these need not fit. Next, bootstrap the winner, and raise its binding "
             "caps with relax."
         )
+        verdict += reading_notes(winner.responses.notes, winner.responses.dropped)
+        verdict += [line for each in self.grid[0] for line in each.structure.describe().verdict]
         tables = {"Ranking": ranking, "Fits": self.table.drop(columns="converged")}
         if self.shares is not None:
             tables[f"Share of {self.replicates} simulated data sets won"] = self.wins
@@ -195,7 +197,7 @@ class Comparison(Reportable):
         return Summary(
             "Comparison of knowledge structures",
             facts,
-            verdict + reading_notes(winner.responses.notes, winner.responses.dropped),
+            verdict,
             tables,
         )
 

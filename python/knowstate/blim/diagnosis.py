@@ -99,7 +99,8 @@ class Diagnosis(Result):
         return self._frame(self._ask(certain.like(possible.words & ~certain.words)), names)
 
     def _overview(self) -> pd.DataFrame:
-        ready = self.ready.to_numpy()
+        bits, states = self.structure.bits, self.state["state"].to_numpy()
+        ready = np.where(bits.like(bits.words[states]).unpack(), 0, self.ready)
         choice = np.where(ready.max(axis=1) > 0.01, ready.argmax(axis=1), -1)
         next_item = pd.Index([*texts(self.structure.items), ""])[choice]
         return self.state.assign(learn_next=next_item).rename_axis("student")
@@ -128,10 +129,7 @@ class Diagnosis(Result):
             return np.average(frame, 0, self.responses.counts)
 
         items = {"mastery": mean(self.mastery), "ready": mean(self.ready)}
-        tables = {
-            "Students": self._overview()[["probability", "learn_next", "items"]],
-            "The class, by item": pd.DataFrame(items, index_of(self.structure.items, "item")),
-        }
+        tables = {"The class, by item": pd.DataFrame(items, index_of(self.structure.items, "item"))}
         verdict = []
         if self.structure.skills:
             skills = {"mastery": mean(self.skills), "undecided": mean(self.skills_undecided)}
@@ -147,6 +145,9 @@ class Diagnosis(Result):
                     "A skill is undecided where every item that needs it is failed, or solved, "
                     "for other reasons."
                 )
+        tables["The first students"] = self._overview()[
+            ["probability", "learn_next", "items"]
+        ].head(10)
         return Summary("Diagnosis", {"rows": len(self.responses)}, verdict, tables)
 
 

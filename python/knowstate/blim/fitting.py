@@ -69,6 +69,7 @@ def fit(
     limits.one_of("solver", solver, SOLVERS)
     starts = (STARTS if method == "ml" else 1) if starts is None else starts
     search = make_search(monotone, starts, seed, tolerance, max_iterations)
+    limits.within("numbers in one result", 2 * search.starts * len(structure), "; use fewer starts")
     constraints: dict[str, Any] = {
         "max_slip": max_slip,
         "max_guess": max_guess,

@@ -26,7 +26,8 @@ def match(responses: Any, structure: Any, *, partial: bool = False) -> tuple[Res
         if len(responses.items) != len(structure.items):
             raise InputError(
                 f"the responses have {counted(len(responses.items), 'item')} and the structure has "
-                f"{len(structure.items)}; without names on both sides they are matched by position"
+                f"{len(structure.items)}; as one side does not name its items, they are matched "
+                "by position"
             )
         structure = structure.renamed(responses.items) if responses.named else structure
         return replace(responses, items=structure.items, named=structure.named), structure

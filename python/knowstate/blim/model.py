@@ -90,9 +90,10 @@ class Model(Result, Saveable):
 
     def simulate(self, students: int, *, seed: int = 0, replicate: int = 0) -> Responses:
         """Complete answers of new students. Each `replicate` of a seed is independent."""
-        limits.within("students to simulate", limits.whole("students", students))
+        students = limits.whole("students", students)
+        limits.within("students to simulate", students)
         limits.within("numbers in one result", students * len(self.structure.items))
-        answers, _ = self.core.simulate(
+        answers = self.core.simulate(
             students, limits.seed_of(seed), limits.whole("replicate", replicate, 0)
         )
         return Responses(answers, np.ones(students), self.structure.items, self.structure.named)

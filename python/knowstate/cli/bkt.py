@@ -1,5 +1,6 @@
 """knowstate bkt ..."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -69,8 +70,11 @@ def _with_priors(fitting: dict[str, Any]) -> dict[str, Any]:
 
 
 def _load(path: str) -> "ks.bkt.Model":
-    if path.lower().endswith((".csv", ".tsv", ".txt", ".xlsx", ".parquet")):
-        return ks.bkt.Model(path)
+    from knowstate.tables.text import is_saved_model
+
+    with Path(path).open("rb") as file:
+        if not is_saved_model(file.read(100)):
+            return ks.bkt.Model(path)
     return shared.load_as(path, ks.bkt.Model, "tracing model")
 
 
@@ -123,7 +127,7 @@ def fit(
 @click.option("--mastery", is_flag=True, help="A row per student and skill, not per answer.")
 @click.option("--smoothed", is_flag=True, help="Add mastery given the whole history.")
 @READING
-@click.option("--out", type=OUTPUT, help="Write all rows as CSV, TSV or Parquet.")
+@click.option("--out", type=shared.TABLE, help="Write all rows as CSV, TSV or Parquet.")
 @shared.JSON
 def predict(
     log: str,
@@ -138,7 +142,9 @@ def predict(
     from knowstate.bkt.evaluation import explain_unseen
     from knowstate.results import Summary
 
-    loaded, rows = _load(model), _read(log, reading)
+    if mastery:
+        shared.refuse_options(["smoothed"], "with --mastery")
+    rows, loaded = _read(log, reading), _load(model)
     found = loaded.mastery(rows) if mastery else loaded.predict(rows, smoothed=smoothed)
     unseen = found.attrs["unseen"]
     if not mastery:
@@ -191,8 +197,12 @@ def evaluate(
     """Score a saved MODEL on LOG or, without one, cross-validate by student."""
     rows = _read(log, reading)
     if model:
+        shared.refuse_options(
+            [*fitting, "folds", "scheduler"], "with a saved MODEL; leave that out to cross-validate"
+        )
         evaluation = _load(model).evaluate(rows)
     else:
+        shared.refuse_options(["versus"], "without a saved MODEL")
         with cluster(scheduler) as executor:
             evaluation = ks.bkt.cross_validate(
                 rows, folds=folds, executor=executor, **_with_priors(fitting)

@@ -23,6 +23,9 @@ THEORY = bundle(
     "theory",
     click.option("--structure", type=INPUT, help="States, prerequisite pairs or a kstIO file."),
     click.option("--skills", type=INPUT, help="A table of the skills that each item needs."),
+    click.option(
+        "--skill-prerequisites", type=INPUT, help="Pairs of skills, in columns before and after."
+    ),
 )
 FITTING = bundle(
     "fitting",
@@ -47,12 +50,14 @@ FITTING = bundle(
 def _fit(
     responses: "ks.Responses", theory: dict[str, str], fitting: dict[str, Any]
 ) -> "ks.blim.Fit":
-    if len(theory) != 1:
+    if ("structure" in theory) == ("skills" in theory):
         raise click.UsageError("give either --structure FILE or --skills FILE")
-    [(option, path)] = theory.items()
-    return ks.blim.fit(
-        responses, ks.read_structure(path, kind="skills" if option == "skills" else None), **fitting
+    structure = ks.read_structure(
+        theory.get("structure") or theory["skills"],
+        kind="skills" if "skills" in theory else None,
+        skill_prerequisites=theory.get("skill_prerequisites"),
     )
+    return ks.blim.fit(responses, structure, **fitting)
 
 
 @click.group(cls=shared.Group)
@@ -123,6 +128,7 @@ def fit(
 @click.option("--relax", is_flag=True, help="Then raise the winner's binding caps up to 0.5.")
 @shared.SCHEDULER
 @READING
+@click.option("--out", type=OUTPUT, help="Save the winner's fit, relaxed if so asked.")
 @shared.table_option("all fits' statistics")
 @shared.REPORT
 @shared.JSON
@@ -135,6 +141,7 @@ def compare(
     relax: bool,
     scheduler: str | None,
     reading: dict[str, Any],
+    out: str | None,
     table: str | None,
     report: str | None,
     as_json: bool,
@@ -155,6 +162,8 @@ def compare(
     if table:
         ks.write_table(comparison.table, table)
     relaxed = comparison.relax() if relax else None
+    if out:
+        (relaxed.fit if relaxed else comparison.fit()).save(out)
     present(comparison, as_json, report, relaxation=relaxed)
 
 
@@ -164,7 +173,7 @@ def compare(
 @THEORY
 @FITTING
 @READING
-@click.option("--out", type=OUTPUT, help="Write a row per student as CSV, TSV or Parquet.")
+@click.option("--out", type=shared.TABLE, help="Write a row per student as CSV, TSV or Parquet.")
 @shared.JSON
 def diagnose(
     responses: str,
@@ -181,6 +190,8 @@ def diagnose(
     """
     if bool(model) == bool(theory):
         raise click.UsageError("give one of a saved MODEL, --structure FILE and --skills FILE")
+    if model:
+        shared.refuse_options(fitting.keys() - {"threads"}, "with a saved MODEL")
     answers = ks.read_responses(responses, **reading)
     fitted = (
         shared.load_as(model, ks.blim.Model, "model of a knowledge structure")
@@ -202,7 +213,9 @@ def diagnose(
     click.option("--data-sets", default=100, help="Data sets per noise level."),
     click.option("--wrong-structures", default=2, help="Random rivals of the true structure."),
     click.option(
-        "--distances", type=shared.numbers, help="Instead, candidates this far from the truth, such as 1,2,3."
+        "--distances",
+        type=shared.numbers,
+        help="Instead, candidates this far from the truth, such as 1,2,3.",
     ),
     click.option(
         "--true-bounds", type=shared.numbers, default="1,0.5,0.25,0.1", help="Noise levels."

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from functools import wraps
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from knowstate.errors import InputError, require
 
@@ -20,29 +21,36 @@ INPUT = click.Path(exists=True, dir_okay=False)
 class _Output(click.Path):
     """Checked before the work, so that a slip of the keyboard does not cost a long run."""
 
+    def __init__(self, *suffixes: str) -> None:
+        super().__init__(dir_okay=False)
+        self.suffixes = suffixes
+
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if self.suffixes and Path(value).suffix.lower() not in self.suffixes:
+            self.fail(f"{value} must end in {' or '.join(self.suffixes)}", param, ctx)
         if not Path(value).parent.is_dir():
             self.fail(f"there is no folder {Path(value).parent}", param, ctx)
         return super().convert(value, param, ctx)
 
 
-OUTPUT = _Output(dir_okay=False)
+OUTPUT = _Output()
+TABLE = _Output(".csv", ".tsv", ".parquet")
+PICTURE = _Output(".png", ".svg", ".pdf")
 
 
 class Subcommand(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         taken: list[Path] = []
-        for kind in (INPUT, OUTPUT):
-            for value in (
-                ctx.params[str(param.name)] for param in self.params if param.type is kind
-            ):
-                for name in filter(None, value if isinstance(value, tuple) else [value]):
-                    if kind is OUTPUT and Path(name).resolve() in taken:
-                        raise InputError(
-                            f"{name} is named twice, and would be overwritten; choose another "
-                            "name for the output"
-                        )
-                    taken.append(Path(name).resolve())
+        files = [param for param in self.params if isinstance(param.type, click.Path)]
+        for param in sorted(files, key=lambda param: param.type is not INPUT):
+            value = ctx.params[str(param.name)]
+            for name in filter(None, value if isinstance(value, tuple) else [value]):
+                if param.type is not INPUT and Path(name).resolve() in taken:
+                    raise InputError(
+                        f"{name} is named twice, and would be overwritten; choose another name "
+                        "for the output"
+                    )
+                taken.append(Path(name).resolve())
         return super().invoke(ctx)
 
 
@@ -74,7 +82,9 @@ def numbers(text: str) -> tuple[float, ...]:
 
 
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
-REPORT = click.option("--report", type=OUTPUT, help="Write a self-contained HTML page.")
+REPORT = click.option(
+    "--report", type=_Output(".html", ".htm"), help="Write a self-contained HTML page."
+)
 SAVE = click.option("--out", type=OUTPUT, help="Save the fitted model as JSON.")
 BOOTSTRAP = click.option("--bootstrap", default=0, metavar="N", help="Bootstrap with N replicates.")
 SEED = click.option("--seed", default=0, help="Seed of everything random.")
@@ -90,8 +100,10 @@ CAPS = tuple(
     for rate in ("slip", "guess")
 )
 SEARCH = (
-    click.option("--starts", type=int, help="Starts of the search."),
-    click.option("--max-iterations", type=int, help="Steps that one start may take."),
+    click.option(
+        "--starts", type=int, help="Starts of the search.  [default: 32 for blim, 8 for bkt]"
+    ),
+    click.option("--max-iterations", type=int, help="Steps per start.  [default: 10000]"),
     SEED,
     THREADS,
 )
@@ -105,7 +117,7 @@ FILE_FORM = (
 
 
 def table_option(what: str) -> Decorator:
-    return click.option("--table", type=OUTPUT, help=f"Write {what} as CSV, TSV or Parquet.")
+    return click.option("--table", type=TABLE, help=f"Write {what} as CSV, TSV or Parquet.")
 
 
 @contextmanager
@@ -119,6 +131,14 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
         raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
     with client:
         yield client.get_executor(pure=False)
+
+
+def refuse_options(names: Iterable[str], reason: str) -> None:
+    """For options that would otherwise be silently ignored."""
+    ctx = click.get_current_context()
+    for name in names:
+        if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.replace('_', '-')} has no use {reason}")
 
 
 def load_as(path: str, kind: type, what: str) -> Any:

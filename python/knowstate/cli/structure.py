@@ -72,8 +72,8 @@ structure.add_command(
 @structure.command()
 @SOURCE
 @BUILDING
-@click.option("--plot-states", type=OUTPUT, help="Draw the states as PNG, SVG or PDF.")
-@click.option("--plot-prerequisites", type=OUTPUT, help="Draw the prerequisites.")
+@click.option("--plot-states", type=shared.PICTURE, help="Draw the states as PNG, SVG or PDF.")
+@click.option("--plot-prerequisites", type=shared.PICTURE, help="Draw the prerequisites.")
 @shared.JSON
 def describe(
     source: str,
@@ -90,8 +90,6 @@ def describe(
         (plot_states, built.plot_states),
         (plot_prerequisites, built.plot_prerequisites),
     ):
-        if path and not path.lower().endswith((".png", ".svg", ".pdf")):
-            raise click.UsageError(f"{path} must end in .png, .svg or .pdf")
         if path:
             draw().savefig(path, dpi=150)
     found = built.properties()

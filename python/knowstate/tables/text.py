@@ -34,9 +34,18 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
+def is_saved_model(start: bytes) -> bool:
+    return bool(re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"', start))
+
+
 def read_utf8(path: Path, encoding: str | None) -> tuple[bytes, str]:
     """The file's text as UTF-8, and the encoding that it had."""
     raw = read_bytes(path)
+    if is_saved_model(raw):
+        raise InputError(
+            f"{path} is a saved model, where a table is wanted; swap the arguments, or open it "
+            "with knowstate.load"
+        )
     if encoding is None and raw.isascii() and b"\0" not in raw:
         return raw, "ASCII"
     import chardet
@@ -109,6 +118,8 @@ class TextTable(Table):
         if not wanted:
             return
         cells = _core.read_cells(self.text, *self.dialect, (self.skip, len(self.names)), wanted)
+        if cells["empty_rows"] and not self.columns:
+            self.notes += (f"skipped {counted(cells['empty_rows'], 'row')} of empty cells",)
         self.offsets, self.too_short = cells["offsets"], cells["too_short"]
         limits.within("rows", len(self.offsets))
         if cells["swallowing"] is not None:

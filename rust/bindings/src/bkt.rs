@@ -17,7 +17,7 @@ impl Rows<'_> {
             .each_ref()
             .map(|cells| cells.as_ref().map(In::values));
         bkt::Log {
-            histories: &histories.0,
+            histories: &histories.histories,
             answers: self.0.values(),
             cells: Cells {
                 start,
@@ -53,7 +53,10 @@ pub struct Traced<'py> {
 }
 
 #[pyclass(frozen, module = "knowstate._core")]
-pub struct Histories(bkt::Histories);
+pub struct Histories {
+    histories: bkt::Histories,
+    threads: Option<usize>,
+}
 
 #[pymethods]
 impl Histories {
@@ -71,7 +74,7 @@ impl Histories {
         run(py, threads, |watch| {
             bkt::Histories::new(student, skill, order, skills, watch)
         })
-        .map(Self)
+        .map(|histories| Self { histories, threads })
     }
 
     /// Per skill: students, answers and right answers.
@@ -79,15 +82,15 @@ impl Histories {
         let answers = answers.values();
         matrix(
             py,
-            run(py, None, |_| Ok(self.0.sizes(answers)))?.into_flattened(),
+            run(py, self.threads, |_| Ok(self.histories.sizes(answers)))?.into_flattened(),
             3,
         )
     }
 
     /// Per row, how many of its history come before it.
     fn places<'py>(&self, py: Python<'py>) -> Out<'py, u32> {
-        let mut places = vec![0; self.0.iter().map(|(_, rows)| rows.len()).sum()];
-        for (_, rows) in self.0.iter() {
+        let mut places = vec![0; self.histories.iter().map(|(_, rows)| rows.len()).sum()];
+        for (_, rows) in self.histories.iter() {
             rows.iter()
                 .zip(0..)
                 .for_each(|(&row, place)| places[row as usize] = place);
@@ -109,7 +112,9 @@ impl Histories {
             length.push(rows.len() as u32);
             beliefs.extend([belief.known, belief.unknown, belief.debt.into()]);
         };
-        let impossible = run(py, None, |watch| bkt::trace(log, rates, out, finish, watch))?;
+        let impossible = run(py, self.threads, |watch| {
+            bkt::trace(log, rates, out, finish, watch)
+        })?;
         Ok(Traced {
             impossible,
             last_row: last_row.into_pyarray(py),
@@ -126,7 +131,7 @@ impl Histories {
         seed: u64,
     ) -> PyResult<(Out<'py, i8>, Out<'py, bool>)> {
         let (log, rates) = (rows.grouped(self), rates.unpack());
-        let (answers, known) = run(py, None, |watch| {
+        let (answers, known) = run(py, self.threads, |watch| {
             bkt::simulate(log, rates, &mut stream(seed, 0), watch)
         })?;
         Ok((answers.into_pyarray(py), known.into_pyarray(py)))

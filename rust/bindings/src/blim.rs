@@ -192,15 +192,12 @@ impl Blim {
         students: usize,
         seed: u64,
         replicate: u64,
-    ) -> PyResult<(Out2<'py, i8>, Out<'py, usize>)> {
-        let (answers, states) = run(py, None, |watch| {
+    ) -> PyResult<Out2<'py, i8>> {
+        let answers = run(py, None, |watch| {
             self.simulator()
                 .students(students, &mut stream(seed, replicate), watch)
         })?;
-        Ok((
-            matrix(py, answers, self.blim.items.len())?,
-            states.into_pyarray(py),
-        ))
+        matrix(py, answers, self.blim.items.len())
     }
 
     fn diagnose<'py>(

@@ -18,6 +18,7 @@ pub struct Cells<'py> {
     too_long: Option<(usize, usize)>,
     too_short: Option<(usize, usize)>,
     swallowing: Option<usize>,
+    empty_rows: usize,
 }
 
 #[pyfunction]
@@ -54,5 +55,6 @@ pub fn read_cells<'py>(
         too_long: cells.too_long.map(place),
         too_short: cells.too_short.map(place),
         swallowing: cells.swallowing,
+        empty_rows: cells.empty_rows,
     })
 }

@@ -1,9 +1,8 @@
 //! Runs a job on our own threads, without the GIL, while the caller listens for Ctrl-C.
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use knowstate_core::{Error, Watch};
@@ -13,22 +12,39 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// A pool of this size for this process. Holding the GIL keeps a fork from catching the lock shut.
-fn pool(_: Python<'_>, threads: Option<usize>) -> PyResult<Arc<ThreadPool>> {
+/// Idle pools, each with the process that made it. The GIL is held whenever this is locked, so a
+/// fork cannot catch it shut.
+static IDLE: Mutex<Vec<(u32, ThreadPool)>> = Mutex::new(Vec::new());
+const MOST_IDLE: usize = 4;
+
+fn idle(_: Python<'_>) -> MutexGuard<'static, Vec<(u32, ThreadPool)>> {
+    let mut pools = IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    // After a fork a pool's threads are gone, so it can be neither used nor dropped.
+    (pools.extract_if(.., |(maker, _)| *maker != std::process::id())).for_each(std::mem::forget);
+    pools
+}
+
+/// Each call has a pool to itself, so that it never waits behind another Python thread's.
+fn borrow_pool(py: Python<'_>, threads: Option<usize>) -> PyResult<ThreadPool> {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    // Pools are never dropped: after a fork their threads are gone, and dropping would wait.
-    static POOLS: Mutex<BTreeMap<(u32, usize), Arc<ThreadPool>>> = Mutex::new(BTreeMap::new());
-
-    let key = (std::process::id(), threads.unwrap_or(*CORES));
-    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(pool) = pools.get(&key) {
-        return Ok(pool.clone());
+    let (threads, mut pools) = (threads.unwrap_or(*CORES), idle(py));
+    match pools
+        .iter()
+        .rposition(|(_, pool)| pool.current_num_threads() == threads)
+    {
+        Some(place) => Ok(pools.remove(place).1),
+        None => (ThreadPoolBuilder::new().num_threads(threads).build())
+            .map_err(|error| PyRuntimeError::new_err(error.to_string())),
     }
-    let built = ThreadPoolBuilder::new().num_threads(key.1).build();
-    let pool = Arc::new(built.map_err(|error| PyRuntimeError::new_err(error.to_string()))?);
-    pools.insert(key, pool.clone());
-    Ok(pool)
+}
+
+fn return_pool(py: Python<'_>, pool: ThreadPool) {
+    let mut pools = idle(py);
+    pools.push((std::process::id(), pool));
+    if pools.len() > MOST_IDLE {
+        pools.remove(0);
+    }
 }
 
 pub fn run<T: Send>(
@@ -46,7 +62,7 @@ pub fn run_reporting<T: Send>(
     progress: Option<Py<PyAny>>,
     job: impl FnOnce(&Watch) -> knowstate_core::Result<T> + Send,
 ) -> PyResult<T> {
-    let (pool, watch) = (pool(py, threads)?, &Watch::default());
+    let (pool, watch) = (borrow_pool(py, threads)?, &Watch::default());
     let attend = |py: Python<'_>| {
         py.check_signals()?;
         progress.as_ref().map_or(Ok(()), |progress| {
@@ -62,17 +78,24 @@ pub fn run_reporting<T: Send>(
                     Err(RecvTimeoutError::Timeout) => {
                         Python::attach(attend).inspect_err(|_| watch.cancel())?
                     }
-                    ended => return PyResult::Ok(ended.ok().and_then(Result::ok)),
+                    ended => return PyResult::Ok(ended.expect("the job always sends its outcome")),
                 }
             }
         })
     })?;
+    return_pool(py, pool);
     attend(py)?;
     match outcome {
-        Some(Ok(value)) => Ok(value),
-        Some(Err(Error::TooManyStates)) => Err(PyOverflowError::new_err("too many states")),
-        Some(Err(Error::Cancelled)) | None => Err(PyRuntimeError::new_err(
-            "internal error in knowstate's core",
-        )),
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(Error::TooManyStates)) => Err(PyOverflowError::new_err("too many states")),
+        Ok(Err(Error::Cancelled)) => Err(PyRuntimeError::new_err("cancelled")),
+        Err(panic) => {
+            let text = (panic.downcast_ref::<String>().map(String::as_str))
+                .or_else(|| panic.downcast_ref::<&str>().copied());
+            Err(PyRuntimeError::new_err(format!(
+                "a bug in knowstate's core: {}",
+                text.unwrap_or_default()
+            )))
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use knowstate_core::bkt::{self, Belief, Classes, Lookup};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyString};
+use pyo3::types::{PyBool, PyList, PySet, PyString};
 
 use crate::InputError;
 
@@ -17,6 +17,11 @@ type Given<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 fn text<'a>(label: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, str>> {
     if let Ok(text) = label.cast::<PyString>() {
         return text.to_cow();
+    }
+    if label.is_instance_of::<PyList>() || label.is_instance_of::<PySet>() {
+        return Err(InputError::new_err(format!(
+            "{label:?} is no single label; for an answer with several skills, update each"
+        )));
     }
     match label.extract::<i64>() {
         Ok(number) if !label.is_instance_of::<PyBool>() => Ok(number.to_string().into()),
@@ -38,6 +43,7 @@ fn outcome(correct: &Bound<'_, PyAny>) -> PyResult<Option<bool>> {
         Ok(1.0) => Ok(Some(true)),
         Ok(0.0) => Ok(Some(false)),
         Ok(value) if value == -1.0 || value.is_nan() => Ok(None),
+        Err(_) if text(correct)?.is_empty() => Ok(None),
         _ => Err(InputError::new_err(format!(
             "correct is {correct:?}; use 1 or True, 0 or False, or None for no answer"
         ))),
@@ -60,6 +66,11 @@ impl Tracker {
         work: impl FnOnce(&mut bkt::Tracker, &str, &str, Classes) -> T,
     ) -> PyResult<T> {
         let (student, skill) = (text(labels[0])?, text(labels[1])?);
+        if skill.contains("~~") {
+            return Err(InputError::new_err(format!(
+                "{skill:?} joins several skills; use each by itself"
+            )));
+        }
         let [group, item, resource] = classes.map(|class| class.map(text).transpose());
         let (group, item, resource) = (group?, item?, resource?);
         let classes = Classes {

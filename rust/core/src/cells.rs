@@ -1,4 +1,5 @@
-//! Delimited text as columns of coded cells. Nothing is converted: `007` and `NA` stay as written.
+//! Delimited text as columns of coded cells. `007` and `NA` stay as written, except in a column
+//! that is asked for as integers.
 
 use hashbrown::DefaultHashBuilder;
 use indexmap::IndexSet;
@@ -34,6 +35,8 @@ pub struct Cells {
     pub too_short: Option<Ragged>,
     /// The first row with a cell that looks like whole rows behind a stray quote.
     pub swallowing: Option<usize>,
+    /// The rows among the others that had delimiters but only empty cells.
+    pub empty_rows: usize,
 }
 
 fn reader(text: &[u8], dialect: Dialect) -> csv::Reader<&[u8]> {
@@ -45,12 +48,17 @@ fn reader(text: &[u8], dialect: Dialect) -> csv::Reader<&[u8]> {
 }
 
 /// Reads the next row that is not blank.
-fn next_row(reader: &mut csv::Reader<&[u8]>, row: &mut csv::ByteRecord) -> bool {
+fn next_row(
+    reader: &mut csv::Reader<&[u8]>,
+    row: &mut csv::ByteRecord,
+    skipped: &mut usize,
+) -> bool {
     // Reading bytes from memory with any row length allowed cannot fail.
     while reader.read_byte_record(row).unwrap_or(false) {
         if !row.as_slice().trim_ascii().is_empty() {
             return true;
         }
+        *skipped += usize::from(row.len() > 1);
     }
     false
 }
@@ -59,7 +67,8 @@ fn next_row(reader: &mut csv::Reader<&[u8]>, row: &mut csv::ByteRecord) -> bool 
 pub fn head(text: &[u8], dialect: Dialect, rows: usize) -> Vec<Vec<String>> {
     let (mut reader, mut row) = (reader(text, dialect), csv::ByteRecord::new());
     let to_text = |cell: &[u8]| String::from_utf8_lossy(cell.trim_ascii()).into_owned();
-    let next = || next_row(&mut reader, &mut row).then(|| row.iter().map(to_text).collect());
+    let next =
+        || next_row(&mut reader, &mut row, &mut 0).then(|| row.iter().map(to_text).collect());
     std::iter::from_fn(next).take(rows).collect()
 }
 
@@ -114,9 +123,9 @@ pub fn read(
         cell.len() >= width && cell.contains(&b'\n') && delimiters() + 1 >= width.max(2)
     };
     for _ in 0..skip {
-        next_row(&mut reader, &mut row);
+        next_row(&mut reader, &mut row, &mut 0);
     }
-    while next_row(&mut reader, &mut row) {
+    while next_row(&mut reader, &mut row, &mut cells.empty_rows) {
         watch.check()?;
         if has_quotes && row.iter().any(holds_rows) {
             cells.swallowing.get_or_insert(cells.offsets.len());

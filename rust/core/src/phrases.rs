@@ -22,6 +22,8 @@ pub enum Word {
 pub struct Phrases {
     pub dictionary: Vec<Word>,
     pub weights: Vec<f64>,
+    /// The most words in a phrase.
+    pub longest: usize,
     words: Vec<u32>,
     bounds: Vec<u32>,
     /// Where the runs of phrases with the same last word start and end.
@@ -36,6 +38,7 @@ impl Phrases {
         let mut all = Self {
             dictionary: Vec::new(),
             weights: Vec::new(),
+            longest: 0,
             words: Vec::new(),
             bounds: vec![0],
             runs: Vec::new(),
@@ -49,6 +52,7 @@ impl Phrases {
             all.bounds.push(all.words.len() as u32);
             all.weights.push(weight);
         }
+        all.longest = all.iter().map(<[u32]>::len).max().unwrap_or(0);
         let starts_run = |&at: &usize| {
             at == 0 || at == all.weights.len() || all.get(at).last() != all.get(at - 1).last()
         };

@@ -25,7 +25,7 @@ pub fn run(
     seed: u64,
     width: usize,
     watch: &Watch,
-    replicate: impl Fn(&mut Random, &mut [f64]) -> Result<()> + Sync,
+    replicate: impl Fn(u64, &mut Random, &mut [f64]) -> Result<()> + Sync,
 ) -> Result<Vec<f64>> {
     let mut rows = vec![0.0; numbers.clone().count() * width];
     rows.par_chunks_mut(width)
@@ -33,7 +33,8 @@ pub fn run(
         .enumerate()
         .try_for_each(|(offset, row)| {
             watch.check()?;
-            replicate(&mut stream(seed, numbers.start + offset as u64), row)?;
+            let number = numbers.start + offset as u64;
+            replicate(number, &mut stream(seed, number), row)?;
             watch.finish_one();
             Ok(())
         })?;

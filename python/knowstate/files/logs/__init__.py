@@ -54,6 +54,8 @@ def read_log(
     def is_header(row: list[str]) -> bool | None:
         if len(row) >= 4 and not any(row[4:]) and row[0] in ("1", "2", "."):
             return False
+        if len(row) == 3 and row[2] in ("0", "1"):
+            return False
         return True if layouts.recognise(row, given) else None
 
     table = open_table(with_index_as_columns(source), is_header, encoding, sheet)

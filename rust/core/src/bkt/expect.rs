@@ -75,7 +75,7 @@ impl Likelihood<'_> {
     fn expect_all<S: Simd>(&self, simd: S, phrases: &Phrases, probes: &mut [Probe]) {
         let zero = S::f64s::splat(simd, 0.0);
         let parameters = probes[0].point.len();
-        let longest = phrases.iter().last().map_or(0, <[u32]>::len);
+        let longest = phrases.longest;
         let (entries, columns) = (phrases.dictionary.len(), parameters + longest);
         let mut space = vec![[zero; 2]; 4 * entries + columns + parameters];
         let (matrices, columns) = space.split_at_mut(4 * entries);

@@ -233,7 +233,7 @@ impl Tracing {
             seed,
             truth.len() + self.units.len(),
             watch,
-            |random, row| {
+            |_, random, row| {
                 let rules: Vec<Rule> = (search.rules.iter().zip(truth))
                     .map(|(rule, &rate)| redraw_prior(*rule, rate, random))
                     .collect();

@@ -39,7 +39,7 @@ pub struct Classes<'a> {
 }
 
 pub struct Tracker {
-    /// Initial (and an unused 0); guess and slip; learn and forget.
+    /// Initial (twice); guess and slip; learn and forget.
     rates: [Lookup; 3],
     /// The model's skills, then any others that have been met.
     skills: Names,

@@ -16,7 +16,7 @@ const LEAST_INFORMATION: f64 = 1e-9;
 pub struct Assessment<'a> {
     blim: &'a Blim,
     point: &'a [f64],
-    answers: Vec<Answer>,
+    askable: Vec<bool>,
     logs: Vec<f64>,
     /// Padded with zeros to whole blocks.
     posterior: Vec<f64>,
@@ -35,7 +35,7 @@ impl<'a> Assessment<'a> {
         Self {
             blim,
             point,
-            answers: vec![NO_ANSWER; blim.items.len()],
+            askable: vec![true; blim.items.len()],
             logs,
             posterior,
         }
@@ -44,7 +44,7 @@ impl<'a> Assessment<'a> {
     /// Takes answers to items not yet asked; false if no state could have given them.
     pub fn record(&mut self, answers: impl IntoIterator<Item = (usize, bool)>) -> bool {
         for (item, right) in answers {
-            self.answers[item] = right.into();
+            self.askable[item] = false;
             let log_chances = self.blim.chances(self.point, item, right).map(f64::ln);
             for (log, state) in self.logs.iter_mut().zip(self.blim.states.iter()) {
                 *log += log_chances[usize::from(has(state, item))];
@@ -71,7 +71,7 @@ impl<'a> Assessment<'a> {
     #[inline(always)]
     fn mastery<S: Simd>(&self, simd: S) -> Vec<f64> {
         let zero = Block::splat(simd, 0.0);
-        let mut sums = vec![zero.fold(); self.answers.len()];
+        let mut sums = vec![zero.fold(); self.askable.len()];
         let blocks = self.posterior.as_chunks::<BLOCK>().0.iter();
         for (&posterior, holders) in blocks.zip(self.blim.holders.chunks(sums.len())) {
             let posterior = Block::from_array(simd, posterior);
@@ -89,7 +89,7 @@ impl<'a> Assessment<'a> {
             let [lacking, holding] = self.blim.chances(self.point, item, true);
             let noise = held * entropy(holding) + (1.0 - held) * entropy(lacking);
             let bits = entropy(held * holding + (1.0 - held) * lacking) - noise;
-            if self.answers[item] == NO_ANSWER {
+            if self.askable[item] {
                 bits.max(0.0)
             } else {
                 0.0
@@ -128,12 +128,9 @@ pub fn simulate_assessments(
 ) -> Result<Vec<f64>> {
     let simulator = Simulator::new(blim, point);
     let items = blim.items.len();
-    replicates::run(numbers, seed, 5, watch, |random, row| {
+    replicates::run(numbers, seed, 5, watch, |number, random, row| {
         let (student, truth): (Vec<Answer>, f64) = match answers {
-            Some(all) => (
-                all[random.get_stream() as usize * items..][..items].to_vec(),
-                f64::NAN,
-            ),
+            Some(all) => (all[number as usize * items..][..items].to_vec(), f64::NAN),
             None => {
                 let mut right = vec![0; words_for(items)];
                 let state = simulator.student(random, &mut right);
@@ -144,12 +141,7 @@ pub fn simulate_assessments(
             }
         };
         let mut test = Assessment::new(blim, point);
-        // An item that the student never answered cannot be asked.
-        for (asked, _) in
-            (test.answers.iter_mut().zip(&student)).filter(|(_, answer)| **answer == NO_ANSWER)
-        {
-            *asked = 0;
-        }
+        test.askable = student.iter().map(|&answer| answer != NO_ANSWER).collect();
         let mut asked = 0;
         while let Some(item) = test.next_item(confidence).filter(|_| asked < max_items) {
             watch.check()?;
@@ -157,9 +149,7 @@ pub fn simulate_assessments(
             asked += 1;
         }
         let (state, probability) = test.likeliest();
-        let rest: Vec<_> = (0..items)
-            .filter(|&item| test.answers[item] == NO_ANSWER)
-            .collect();
+        let rest: Vec<_> = (0..items).filter(|&item| test.askable[item]).collect();
         test.record(rest.into_iter().map(|item| (item, student[item] == 1)));
         row.copy_from_slice(&[
             asked as f64,

@@ -49,23 +49,22 @@ impl<'a> Simulator<'a> {
         state
     }
 
-    /// Complete answers of so many students, row by row, and each student's state.
+    /// Complete answers of so many students, row by row.
     pub fn students(
         &self,
         count: usize,
         random: &mut Random,
         watch: &Watch,
-    ) -> Result<(Vec<Answer>, Vec<usize>)> {
+    ) -> Result<Vec<Answer>> {
         let items = self.blim.items.len();
         let mut right = vec![0; words_for(items)];
-        let (mut answers, mut states) =
-            (Vec::with_capacity(count * items), Vec::with_capacity(count));
+        let mut answers = Vec::with_capacity(count * items);
         for _ in 0..count {
             watch.check()?;
-            states.push(self.student(random, &mut right));
+            self.student(random, &mut right);
             answers.extend((0..items).map(|item| Answer::from(has(&right, item))));
         }
-        Ok((answers, states))
+        Ok(answers)
     }
 
     /// New answers from as many students as `design` has, each to the items that they answered.
@@ -107,7 +106,7 @@ pub fn refit(
         seed,
         width * candidates.len(),
         watch,
-        |random, row| {
+        |_, random, row| {
             let patterns = simulator.like(design, random, watch)?;
             let shards = shards(&patterns, simulator.blim.states.len());
             for (candidate, results) in candidates.iter().zip(row.chunks_mut(width)) {

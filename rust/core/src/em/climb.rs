@@ -52,6 +52,8 @@ pub struct Climb<'a> {
     slope: Vec<f64>,
     compliance: Vec<f64>,
     direction: Vec<f64>,
+    /// The step that led to the best point, and how far the slope fell along it.
+    last_step: Vec<f64>,
     fall: Vec<f64>,
 }
 
@@ -89,6 +91,7 @@ impl<'a> Climb<'a> {
             slope: zeros(),
             compliance: zeros(),
             direction: zeros(),
+            last_step: zeros(),
             fall: zeros(),
         }
     }
@@ -219,7 +222,7 @@ impl<'a> Climb<'a> {
             let information = 4.0 * stretch * self.evidence[index];
             let slope = information * (there - here);
             em_promise += slope * (there - here);
-            self.direction[index] = here - std::mem::replace(&mut self.position[index], here);
+            self.last_step[index] = here - std::mem::replace(&mut self.position[index], here);
             self.fall[index] = std::mem::replace(&mut self.slope[index], slope) - slope;
             self.compliance[index] = if slope == 0.0 {
                 0.0
@@ -230,7 +233,7 @@ impl<'a> Climb<'a> {
         if self.iterations > 1 && self.trial != Trial::Revival {
             let is_concave = self
                 .curvature
-                .learn(&self.direction, &self.fall, &self.compliance);
+                .learn(&self.last_step, &self.fall, &self.compliance);
             self.momentum = if is_concave { 1.0 } else { 2.0 * self.momentum };
         }
         em_promise
@@ -270,6 +273,7 @@ impl<'a> Climb<'a> {
                 } else {
                     (1.0 - here, 1.0 - there, -1.0)
                 };
+                // Only a value below `boldness * growth` is lifted; this tests that without dividing.
                 if self.boldness * (there - here) <= here * there {
                     return (0.0, 0.0);
                 }

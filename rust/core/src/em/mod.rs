@@ -77,15 +77,17 @@ pub trait Model: Sync {
 
 /// The E-step over all shards. Sums run in shard order, whatever the number of threads.
 pub fn expect(model: &impl Model, probes: &mut [Probe], watch: &Watch) -> Result<()> {
-    const SHARDS_IN_MEMORY: usize = 128;
+    const VALUES_IN_MEMORY: usize = 1 << 22;
     watch.check()?;
     probes.iter_mut().for_each(|probe| probe.tally.clear());
     if model.shards() == 1 {
         return model.expect(0, probes, watch);
     }
     let blank = probes.to_vec();
-    for first in (0..model.shards()).step_by(SHARDS_IN_MEMORY) {
-        let parts: Vec<_> = (first..model.shards().min(first + SHARDS_IN_MEMORY))
+    let values: usize = blank.iter().map(|probe| probe.point.len()).sum();
+    let batch = (VALUES_IN_MEMORY / values).clamp(8, 256);
+    for first in (0..model.shards()).step_by(batch) {
+        let parts: Vec<_> = (first..model.shards().min(first + batch))
             .into_par_iter()
             .with_max_len(1)
             .map(|shard| {
@@ -169,7 +171,7 @@ pub fn fit<M: Model>(
     // plausible first start and not from a random one.
     let highest = (estimates.iter().map(|estimate| estimate.objective)).fold(f64::MIN, f64::max);
     let within = |margin: f64| move |estimate: &&Estimate| estimate.objective >= highest - margin;
-    let is_best = within(10.0 * stopping.tolerance);
+    let is_best = within(SAME_SUMMIT.min(10.0 * stopping.tolerance));
     let winner = (estimates.iter().position(|estimate| is_best(&estimate))).unwrap_or(0);
     let best = &estimates[winner].probe;
     let disagreement = (estimates.iter().filter(within(NOT_REJECTED)))

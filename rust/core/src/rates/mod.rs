@@ -7,8 +7,8 @@ mod monotone;
 #[cfg(test)]
 mod tests;
 
-/// Free rates stay this far from 0 and 1, where EM could never leave and new data could be
-/// impossible.
+/// Rates stay this far from 0 and 1, where EM could never leave and new data could be impossible,
+/// unless their bounds leave no such room.
 pub const EDGE: f64 = 1e-10;
 
 /// Expected or prior counts of an event happening and not happening.

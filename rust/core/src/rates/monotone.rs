@@ -113,16 +113,16 @@ fn split(nodes: &[Node], pairs: &[Pair], (low, high): (f64, f64), rates: &mut [f
             .binary_search_by_key(&parameter, |node| node.parameter)
             .ok()
     };
-    let edges: Vec<_> = (pairs.iter())
-        .filter_map(|pair| Some((find(pair.guess)?, find(pair.slip)?)))
-        .collect();
+    let (pairs, edges): (Vec<Pair>, Vec<_>) = (pairs.iter())
+        .filter_map(|&pair| Some((pair, (find(pair.guess)?, find(pair.slip)?))))
+        .unzip();
     let middle = (low + high) / 2.0;
     let above = best_upper_set(nodes.iter().map(|node| node.pull(middle)).collect(), &edges);
     for (side, limits) in [(false, (low, middle)), (true, (middle, high))] {
         let part: Vec<Node> = (nodes.iter().zip(&above))
             .filter_map(|(node, &is_above)| (is_above == side).then_some(*node))
             .collect();
-        split(&part, pairs, limits, rates);
+        split(&part, &pairs, limits, rates);
     }
 }
 
@@ -135,7 +135,14 @@ fn best_upper_set(mut pull: Vec<f64>, edges: &[(usize, usize)]) -> Vec<bool> {
         touching[tail].push(edge);
         touching[head].push(edge);
     }
-    let mut flow = vec![0.0; edges.len()];
+    // Direct pushes settle most of it, and all of it where every pair shares one rate.
+    let push = |&(tail, head): &(usize, usize)| {
+        let amount = pull[tail].min(-pull[head]).max(0.0);
+        pull[tail] -= amount;
+        pull[head] += amount;
+        amount
+    };
+    let mut flow: Vec<f64> = edges.iter().map(push).collect();
     loop {
         let mut reached: Vec<bool> = pull.iter().map(|&spare| spare > 0.0).collect();
         let mut queue: VecDeque<usize> = (0..pull.len()).filter(|&node| reached[node]).collect();

@@ -1,4 +1,5 @@
-//! Building and inspecting knowledge structures. Cost follows the number of states, never 2^items.
+//! Building and inspecting knowledge structures. No set of items is visited unless it is a state
+//! or next to one. Outside learning spaces, some properties compare every pair of states.
 
 mod build;
 mod inspect;

@@ -24,9 +24,11 @@ pub fn from_skills(
     budget: Budget,
 ) -> Result<SkillStates> {
     let skills = ways.universe;
-    // Finishing one item before the next keeps few ways open at once.
+    // Finishing one item before the next, those with most ways first, keeps few ways open at once.
+    let mut ways_of_item = vec![0; items];
+    owners.iter().for_each(|&item| ways_of_item[item] += 1);
     let mut by_item: Vec<usize> = (0..ways.len()).collect();
-    by_item.sort_by_key(|&way| owners[way]);
+    by_item.sort_by_key(|&way| (-ways_of_item[owners[way]], owners[way]));
     let mut order = Vec::new();
     let mut placed = vec![false; skills];
     for wanted in by_item
