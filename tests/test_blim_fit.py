@@ -20,11 +20,7 @@ def random_case(seed, items, states=21, students=40, missing=0.0):
     return answers, structure
 
 
-@pytest.mark.usefixtures("every_vector_width")
-@pytest.mark.parametrize("missing", [0, 0.3, 0.85])
-@pytest.mark.parametrize("items", [1, 2, 7, 64, 65, 300])
-def test_one_em_step_equals_brute_force(items, missing):
-    answers, structure = random_case(items, items, missing=missing)
+def check_one_em_step(answers, structure):
     start, stepped = (
         ks.blim.fit(answers, structure, starts=1, monotone=False, max_iterations=steps)
         for steps in (1, 2)
@@ -41,23 +37,18 @@ def test_one_em_step_equals_brute_force(items, missing):
 
 
 @pytest.mark.usefixtures("every_vector_width")
+@pytest.mark.parametrize("missing", [0, 0.3, 0.85])
+@pytest.mark.parametrize("items", [1, 2, 7, 64, 65, 300])
+def test_one_em_step_equals_brute_force(items, missing):
+    check_one_em_step(*random_case(items, items, missing=missing))
+
+
+@pytest.mark.usefixtures("every_vector_width")
 @pytest.mark.parametrize(
     ("items", "students"), [(3000, 12), (14, 9000)], ids=["underflow", "shards"]
 )
 def test_long_tests_and_many_patterns_equal_brute_force(items, students):
-    answers, structure = random_case(0, items, students=students, missing=0.1)
-    start, stepped = (
-        ks.blim.fit(answers, structure, starts=1, monotone=False, max_iterations=steps)
-        for steps in (1, 2)
-    )
-    assert start.log_likelihood == pytest.approx(
-        reference.blim_log_likelihood(answers, start), rel=1e-11
-    )
-    assert_allclose(
-        stepped.point,
-        np.concatenate(reference.blim_em_step(answers, *reference.parts(start))),
-        atol=1e-9,
-    )
+    check_one_em_step(*random_case(0, items, students=students, missing=0.1))
 
 
 @pytest.mark.parametrize("seed", range(4))

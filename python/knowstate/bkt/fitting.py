@@ -111,16 +111,15 @@ def fit_log(
         raise InputError("the log holds no answers")
     rules = rules_for(log, options, is_fold)
     columns = tuple(options[part.option] for part in PARTS)
-    for part, column in zip(PARTS, columns, strict=True):
+    varying = [(part, options[part.option]) for part in PARTS if options[part.option] is not None]
+    for part, column in varying:
         if column == "skill":
             raise InputError(
                 f"{part.option} needs a column other than the skill, by which all rates vary"
             )
-        if column is not None and (log.column(column, part.option).codes < 0).all():
+        if (log.column(column, part.option).codes < 0).all():
             raise InputError(f"the column {column!r} is empty, so nothing can vary by it")
-        if column is not None and any(
-            RATES[rate] in (options["ties"] or {}) for rate in part.rates
-        ):
+        if any(RATES[rate] in (options["ties"] or {}) for rate in part.rates):
             raise InputError(f"a rate cannot both vary by {column!r} and be tied across skills")
 
     problem = Problem(log, rules, (None,) * len(PARTS), threads, executor)
@@ -130,10 +129,7 @@ def fit_log(
         [problem.per_skill(rate, solution.values) for rate in range(len(rules.rates))]
     )
     strengths = np.zeros(len(rules.rates))
-    if (
-        any(column is not None for column in columns)
-        and not (solution.climbs[:, STOP] == IMPOSSIBLE).any()
-    ):
+    if varying and not (solution.climbs[:, STOP] == IMPOSSIBLE).any():
         shrinkage = options["shrinkage"]
         shrinkage = (
             (None if priors else 0)
