@@ -26,46 +26,6 @@ def recovery():
     return []
 
 
-def calibration():
-    truth = ks.blim.fit(
-        data("tests/probability_responses.csv"), data("tests/probability_k1_structure.csv")
-    )
-    wrong = truth.structure.renamed(np.roll(truth.structure.items, 1))
-    rows = []
-    for seed in range(400):
-        responses = truth.simulate(504, seed=seed)
-        boot = ks.blim.fit(responses, truth.structure).bootstrap(499, seed=1000 + seed)
-        low, high = (
-            boot.items[[f"slip_{end}", f"guess_{end}"]].to_numpy().T for end in ("low", "high")
-        )
-        rejects_wrong = (
-            ks.blim.fit(responses, wrong).bootstrap(99, seed=1000 + seed).p_value <= 0.05
-        )
-        rows.append(
-            (
-                boot.p_value,
-                boot.p_value_x2,
-                rejects_wrong,
-                (low <= truth.rates) & (truth.rates <= high),
-            )
-        )
-    g2, x2, rejected, covered = map(np.array, zip(*rows, strict=True))
-    errors = truth.bootstrap(2000).items[["slip_se", "guess_se"]].to_numpy().T
-    is_firm = (errors < 0.05) & (truth.rates > 2 * errors)
-    found = {
-        "G2 rejects": np.mean(g2 <= 0.05),
-        "mean p": g2.mean(),
-        "X2 rejects": np.mean(x2 <= 0.05),
-        "wrong structure rejected": rejected.mean(),
-        "firm rates": is_firm.sum(),
-        "their coverage": covered[:, is_firm].mean(),
-        "least": covered[:, is_firm].mean(axis=0).min(),
-        "others' coverage": covered[:, ~is_firm].mean(),
-    }
-    show("The bootstrap on 400 data sets from the probability fit", [found])
-    return []
-
-
 def worked_examples():
     structures = {
         name: data(f"tests/chess_{name}_structure.csv") for name in ("dst1", "dst3", "dst4")
@@ -102,12 +62,12 @@ def worked_examples():
     return []
 
 
-def _reading_tutor():
+def reading_tutor(seed=1):
     """The shape of Beck and Chang's data, with rates drawn from their priors.
 
     Common words are better known at first.
     """
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(seed)
     frequency = 1 / np.arange(1, 3533)
     rates = {rate: random.beta(*prior, len(frequency)) for rate, prior in ks.bkt.BECK_CHANG.items()}
     commonness = (np.log(frequency) - np.log(frequency).mean()) / np.log(frequency).std()
@@ -118,12 +78,12 @@ def _reading_tutor():
         "skill": random.choice(len(frequency), rows, p=frequency / frequency.sum()),
         "correct": 1,
     }
-    log = ks.read_log(truth.simulate(design, seed=1))
+    log = ks.read_log(truth.simulate(design, seed=seed))
     return truth, *log.split(0.5), pd.Series(np.log(frequency))
 
 
 def priors():
-    truth, *simulated = _reading_tutor()
+    truth, *simulated = reading_tutor()
     logs = {"simulation": simulated}
     for name in ("assistments09", "statics"):
         train, test = log_frame(name), log_frame(name, "test")

@@ -4,6 +4,8 @@ import platform
 import sys
 from importlib.metadata import version
 
+import calibration
+import calibration_tracing
 import findings
 import pandas as pd
 import peers
@@ -21,7 +23,9 @@ SPEED = [
     peers.assessment,
 ]
 SPEED += [survey.blim_shapes, survey.tracing_shapes, survey.kernels, survey.files, survey.scale]
-FINDINGS = [findings.recovery, findings.calibration, findings.worked_examples, findings.priors]
+FINDINGS = [findings.recovery, findings.worked_examples, findings.priors]
+CALIBRATION = [calibration.structures, calibration.wrong_structures]
+CALIBRATION += [calibration_tracing.tracing_verdicts, calibration_tracing.tracing_intervals]
 
 
 def draw(ratios):
@@ -41,7 +45,8 @@ def draw(ratios):
 
 
 def main(names):
-    known = {each.__name__: [each] for each in SPEED + FINDINGS} | {"findings": FINDINGS}
+    known = {each.__name__: [each] for each in SPEED + FINDINGS + CALIBRATION}
+    known |= {"findings": FINDINGS, "calibration": CALIBRATION}
     if unknown := set(names) - known.keys():
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(known)}")
     packages = (f"{name} {version(name)}" for name in ("numpy", "pandas", "knowledgespaces"))

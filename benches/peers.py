@@ -98,7 +98,7 @@ def bootstrap():
             "us per replicate": 1e6 * time / 4000,
             "x baseline": plain_time / len(sets) / (time / 4000),
             "x one thread": alone / time,
-            **_likelihood_gaps(boot.results[: len(sets), 0] - plain),
+            **_likelihood_gaps(boot.refits.log_likelihood[: len(sets)] - plain),
         }
 
     rows = [row("df7", "df7"), row("probability", "probability_k1")]
@@ -127,8 +127,10 @@ def study():
                 states = structure.to_frame().to_numpy()
                 plain, plain_time = once(lambda: baseline.fit(answers, states, bound))  # noqa: B023
                 plain_times.append(plain_time)
-                gaps.append(found.results[noise, 0, cap, number, 0] - plain.log_likelihood)
-    ratio = np.mean(plain_times) * found.results[..., 0].size / time
+                gaps.append(
+                    found.refits.log_likelihood[noise, 0, cap, number] - plain.log_likelihood
+                )
+    ratio = np.mean(plain_times) * found.refits.g2.size / time
     row = {
         "seconds": time,
         "x baseline": ratio,

@@ -2,13 +2,17 @@
 
 import knowstate as ks
 
-# One test. Adding comes before subtracting and multiplying, and both come before dividing.
-structure = ks.Structure.from_prerequisites(
-    [("add", "subtract"), ("add", "multiply"), ("subtract", "divide"), ("multiply", "divide")]
-)
-responses = ks.blim.Model(structure, slip=0.1, guess=0.15).simulate(500, seed=1)
-fit = ks.blim.fit(responses, structure, max_slip=0.25, max_guess=0.25)
-print(fit.bootstrap(1000, seed=1), end="\n\n")
+# One test. Each of three skills has two items to itself, and two more items need a pair of them.
+skills = {
+    "item": ["add 1", "add 2", "halve 1", "halve 2", "round 1", "round 2", "mean", "estimate"],
+    "add": [1, 1, 0, 0, 0, 0, 1, 1],
+    "halve": [0, 0, 1, 1, 0, 0, 1, 0],
+    "round": [0, 0, 0, 0, 1, 1, 0, 1],
+}
+structure = ks.Structure.from_skills(skills)
+responses = ks.blim.Model(structure, slip=0.1, guess=0.15).simulate(1000)
+fit = ks.blim.fit(responses, structure)
+print(fit.bootstrap(1000), end="\n\n")
 
 # Practice over time.
 rates = {"skill": ["fractions", "decimals"], "initial": [0.2, 0.5], "learn": [0.1, 0.25]}

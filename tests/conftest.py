@@ -12,6 +12,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+CASES = Path(__file__).parent / "cases"
 DATA = Path(os.environ.get("KNOWSTATE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 

@@ -128,7 +128,9 @@ def auc_of(chance, right):
 def test_metrics_and_errors_equal_their_definitions(true_tutor, practice):
     first, second = (
         true_tutor.evaluate(practice),
-        tracing_model(0.5, 0.05, 0.4, 0.2).evaluate(practice),
+        ks.bkt.Model(true_tutor.skills.assign(initial=0.5, learn=0.05, guess=0.4)).evaluate(
+            practice
+        ),
     )
     chance, right = first.p_correct, practice["correct"].to_numpy() == 1
     assert first.auc == pytest.approx(auc_of(chance, right))

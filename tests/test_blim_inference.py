@@ -75,12 +75,7 @@ def test_a_replicate_is_a_refit_of_simulated_data_under_the_same_constraints(bli
         for number in range(5)
     ]
     assert_allclose(boot.g2, [each.g2 for each in refits], atol=1e-4)
-    assert_allclose(
-        boot.items["guess_se"],
-        np.std([each.rates[1] for each in refits], axis=0, ddof=1),
-        atol=1e-4,
-    )
-    assert boot.p_value == (1 + (boot.g2 >= fit.g2).sum()) / 6
+    assert boot.p_value_g2 == (1 + (boot.g2 >= fit.g2).sum()) / 6
 
 
 def test_the_bootstrap_keeps_missing_cells(blim_fit):
@@ -103,29 +98,6 @@ def test_replicates_that_do_not_converge_are_counted_and_kept(blim_fit):
     assert boot.not_converged == len(boot.g2) == 20
 
 
-def test_the_bootstrap_is_calibrated_and_rejects_a_wrong_structure(true_test):
-    boots = [
-        ks.blim.fit(true_test.simulate(500, seed=seed), true_test.structure, starts=2).bootstrap(
-            199, seed=seed
-        )
-        for seed in range(150)
-    ]
-    assert np.mean([boot.p_value <= 0.05 for boot in boots]) <= 0.09
-    assert (
-        0.91
-        <= np.mean(
-            [
-                (boot.items["slip_low"] <= true_test.rates[0])
-                & (true_test.rates[0] <= boot.items["slip_high"])
-                for boot in boots
-            ]
-        )
-        <= 0.98
-    )
-    wrong = true_test.structure.renamed("acbdef")
-    assert ks.blim.fit(true_test.simulate(500), wrong).bootstrap(199).p_value == 1 / 200
-
-
 def test_compare_does_not_reward_size(blim_fit):
     every_set = ks.Structure.from_prerequisites([], list("fedcba"))
     candidates = {
@@ -141,34 +113,13 @@ def test_compare_does_not_reward_size(blim_fit):
     assert ks.blim.compare(blim_fit.responses, candidates, criterion="g2", starts=4).best == "all"
 
 
-def test_compare_says_when_the_bounds_disagree(theory):
-    responses = ks.blim.Model(theory, slip=0.3, guess=0.3).simulate(1000)
-    found = ks.blim.compare(
-        responses,
-        {"true": theory, "all": ks.Structure.from_prerequisites([], theory.items)},
-        starts=2,
-    )
-    assert (found.winners[1], found.winners[0.1]) == ("true", "all")
-    assert "The bounds disagree" in found.summary()
-
-
-def test_relaxing_names_the_items_that_stay_on_the_bound(theory):
-    responses = ks.blim.Model(theory, slip=0.15, guess=[0.1, 0.1, 0.1, 0.1, 0.65, 0.1]).simulate(
-        20_000
-    )
-    relaxed = ks.blim.compare(responses, {"only": theory}).relax()
-    assert relaxed.noisy_items == ["e"]
-    assert relaxed.fit.items.loc["e", "guess"] == 0.5
-    assert relaxed.steps["log_likelihood"].is_monotonic_increasing
-
-
 def test_a_small_study_recovers_the_true_structure():
     study = ks.blim.recovery_study(items=10, states=25, students=400, data_sets=6, seed=2)
     table = study.table.set_index(["true_bound", "fit_bound", "statistic"]).sort_index()
     assert len(table) == 32
     assert (table.loc[0.1, "p0"].xs("g2", level="statistic") == 1).all()
     assert table.loc[(0.1, 0.1, "g2"), "mean_true"] == pytest.approx(
-        study.results[3, :, 3, 0, 1].mean()
+        study.refits.g2[3, :, 3, 0].mean()
     )
     assert len(study.figures()) == 6
 

@@ -34,7 +34,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
 def test_the_quick_start_fits_both_models(capsys):
     runpy.run_path(str(ROOT / "examples/quick_start.py"))
     assert re.search(
-        "Knowledge structure, fitted.*Knowledge tracing, fitted", capsys.readouterr().out, re.DOTALL
+        "The structure fits.*2 of 2 skills can be believed", capsys.readouterr().out, re.DOTALL
     )
 
 

@@ -34,11 +34,12 @@ def work(blim_fit):
         return np.append(found.table["g2"], found.wins)
 
     return {
-        "bootstrap": lambda **where: blim_fit.bootstrap(70, seed=1, **where).results,
+        "bootstrap": lambda **where: blim_fit.bootstrap(70, seed=1, **where).item_misfit,
+        "intervals": lambda **where: blim_fit.bootstrap(3, **where).items["slip_low"],
         "compare": compare,
-        "study": lambda **where: (
-            ks.blim.recovery_study(items=6, states=10, students=100, data_sets=3, **where).results
-        ),
+        "study": lambda **where: ks.blim.recovery_study(
+            items=6, states=10, students=100, data_sets=3, **where
+        ).table["mean_true"],
         "tracing": lambda **where: ks.bkt.fit(
             log, guess_slip_by="item", ties={"learn": [[0, 9]]}, **where
         ).predict(log),

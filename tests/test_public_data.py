@@ -148,3 +148,36 @@ def test_each_export_is_read_and_fitted_by_the_command(data, name, counts):
     )
     assert found["converged"]
     assert {key: found["log"][key] for key in counts} == counts
+
+
+def test_ecpe_is_rejected_under_dina_and_prefers_its_hierarchy(data):
+    responses, skills = data / "tests/ecpe_responses.csv", data / "tests/ecpe_skills.csv"
+    order = [("lexical", "cohesive"), ("cohesive", "morphosyntactic")]
+    found = ks.blim.compare(
+        responses, {"none": skills, "hierarchy": ks.Structure.from_skills(skills, order)}
+    )
+    assert (found.best, found.bound) == ("hierarchy", 1)
+    assert found.ranking["bic"].tolist() == pytest.approx([86176.3, 86185.7], abs=0.1)
+    assert found.fit("none").bootstrap(199).p_value == 1 / 200
+
+
+def test_no_real_skill_is_believed_whose_mastery_makes_no_sense(data):
+    for name, forgetting in (("assistments09", False), ("statics", True)):
+        fit = ks.bkt.fit(data / f"logs/{name}_train.tsv", forgetting=forgetting)
+        sound = fit.skills.query("flags == ''")
+        wrong, right = (
+            fit.mastery({"student": 0, "skill": sound.index.repeat(run), "correct": answer})[
+                "mastery"
+            ]
+            for answer, run in ((0, 6), (1, 300))
+        )
+        assert wrong.max() < 0.95 <= right.min()
+        assert sound["initial"].max() < 0.95
+
+
+def test_the_criteria_of_skill_models_are_comparable(data):
+    default, single = (
+        ks.bkt.fit(ks.read_log(data / "exports/datashop_student_step.txt", kc_model=name)).bic
+        for name in ("Default", "Single-KC")
+    )
+    assert (default, single) == pytest.approx((1600, 1152), rel=0.02)

@@ -43,7 +43,7 @@ def test_loaded_fits_go_on_with_the_same_bits(blim_fit, variant_fit, practice, t
         thing.save(tmp_path / "saved.json")
         return ks.load(tmp_path / "saved.json")
 
-    assert_array_equal(reloaded(blim_fit).bootstrap(10).results, blim_fit.bootstrap(10).results)
+    assert_array_equal(reloaded(blim_fit).bootstrap(10).g2, blim_fit.bootstrap(10).g2)
     assert_array_equal(reloaded(variant_fit).predict(practice), variant_fit.predict(practice))
     assert_array_equal(
         reloaded(variant_fit).bootstrap(3, log=practice).draws, variant_fit.bootstrap(3).draws
@@ -109,7 +109,7 @@ def test_damaged_and_newer_files_get_a_clear_error(write):
     for damaged, cause in [
         (text[:-30], "damaged.*truncated"),
         ("{}", "damaged"),
-        (text.replace('"version":1', '"version":2'), "newer knowstate"),
+        (text.replace('"version":1', '"version":99'), "newer knowstate"),
     ]:
         with pytest.raises(ks.InputError, match=cause):
             ks.load(write(damaged))

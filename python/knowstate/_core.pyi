@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from knowstate.bitsets import BitSets
+from knowstate.bkt.evaluation import Predictions
 from knowstate.bkt.problem import Layout, Task
-from knowstate.blim.replicates import Candidate
+from knowstate.blim.replicates import Candidate, Experiment
 
 _Array: TypeAlias = NDArray[Any]
 _Answers: TypeAlias = tuple[_Array, _Array]
@@ -26,6 +27,8 @@ __all__ = [
     "blim_distances",
     "blim_fit",
     "blim_refit",
+    "blim_sample",
+    "blim_sample_models",
     "closure",
     "distinct_patterns",
     "distinct_states",
@@ -35,10 +38,12 @@ __all__ = [
     "is_space",
     "is_well_graded",
     "item_trees",
+    "mastery_after_runs",
     "next_steps",
     "precedence",
     "read_cells",
     "read_head",
+    "score",
     "transitive_closure",
     "use_vector_level",
     "vector_levels",
@@ -103,11 +108,44 @@ class Standing(TypedDict):
     next_item: int | None
     information: _Array
 
+@type_check_only
+class Assessed(TypedDict):
+    items_asked: _Array
+    state: _Array
+    probability: _Array
+    full_test_state: _Array
+    true_state: _Array | None
+
+@type_check_only
+class Margins(TypedDict):
+    students: _Array
+    observed: _Array
+    expected: _Array
+    residuals: _Array
+    item_misfits: _Array
+    misfit: float
+    worst_pair: float
+    worst_item: float
+
+@type_check_only
+class Draws(TypedDict):
+    values: _Array
+    independent: _Array
+
+@type_check_only
+class Scores(TypedDict):
+    values: _Array
+    errors: _Array
+    influence: _Array
+
+def score(predictions: Predictions, groups: _Array | None) -> Scores: ...
+
 @final
 class Blim:
     def __new__(cls, states: BitSets, point: _Array) -> Self: ...
     def simulate(self, students: int, seed: int, replicate: int) -> _Array: ...
     def diagnose(self, answers: _Answers, features: BitSets, threads: int | None) -> Diagnosis: ...
+    def margins(self, answers: _Answers) -> Margins: ...
     def assess(self, answers: list[tuple[int, bool]], confidence: float) -> Standing | None: ...
     def simulate_assessments(
         self,
@@ -116,17 +154,20 @@ class Blim:
         students: int,
         seed: int,
         threads: int | None,
-    ) -> _Array: ...
+    ) -> Assessed: ...
 
 def blim_fit(answers: _Answers, candidate: Candidate, threads: int | None) -> Fit: ...
 def blim_refit(
-    generator: Blim,
-    design: _Answers,
-    candidates: Sequence[Candidate],
-    kept: int,
+    experiment: Experiment,
     replicates: tuple[int, int, int],
     threads: int | None,
     progress: _Progress,
+) -> dict[str, _Array]: ...
+def blim_sample(
+    answers: _Answers, candidate: Candidate, watched: _Array, seed: int, threads: int | None
+) -> Draws: ...
+def blim_sample_models(
+    answers: _Answers, candidate: Candidate, seed: int, threads: int | None
 ) -> _Array: ...
 def blim_distances(answers: _Answers, states: BitSets) -> _Array: ...
 def distinct_patterns(answers: _Answers) -> _Answers: ...
@@ -146,6 +187,9 @@ class Histories:
     def sizes(self, answers: _Array) -> _Array: ...
     def places(self) -> _Array: ...
     def trace(self, rows: _Rows, rates: Sequence[_Array], out: _Array) -> Traced: ...
+    def check(
+        self, rows: _Rows, rates: Sequence[_Array], parameters: _Array
+    ) -> dict[str, _Array]: ...
     def simulate(
         self, rows: _Rows, rates: Sequence[_Array], seed: int
     ) -> tuple[_Array, _Array]: ...
@@ -157,14 +201,10 @@ class Tracing:
     ) -> Self: ...
     def fit(self, task: Task) -> tuple[_Array, _Array, _Array]: ...
     def log_likelihoods(self, unit: int, points: _Array) -> _Array: ...
-    def bootstrap(
-        self,
-        histories: Histories,
-        rows: _Rows,
-        task: Task,
-        replicates: tuple[int, int, int],
-        progress: _Progress,
-    ) -> _Array: ...
+    def learn_priors(self, task: Task, design: _Array) -> tuple[_Array, _Array]: ...
+    def sample(self, task: Task, draws: int, progress: _Progress) -> Draws: ...
+
+def mastery_after_runs(rates: _Array, answers: int) -> tuple[_Array, _Array]: ...
 
 @disjoint_base
 class Tracker:

@@ -1,6 +1,6 @@
 """Reasons to doubt an estimate, in the same words for both models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -56,14 +56,24 @@ def join_flags(flags: Mapping[str, Array]) -> Array:
     return np.array(["; ".join(names[kind]) for kind in kinds.T], object)[kind_of_label.ravel()]
 
 
+def _by_kind(flags: Mapping[str, Array], kind: str) -> list[str]:
+    return [name for name in flags if name.endswith(kind)]
+
+
+def leading_flags(flags: Mapping[str, Array], kinds: Iterable[str]) -> dict[str, Array]:
+    """Only each label's first flag, in the order of `kinds`."""
+    names = [name for kind in kinds for name in _by_kind(flags, kind)]
+    table = np.array([flags[name] for name in names])
+    return dict(zip(names, table & (table.cumsum(axis=0) == 1), strict=True))
+
+
 def explain_flags(
     flags: Mapping[str, Array], labels: Sequence[object], noun: str, meanings: Mapping[str, str]
 ) -> list[str]:
     """One sentence per kind of flag that occurs."""
     sentences = []
     for kind, meaning in meanings.items():
-        found = [has_it for name, has_it in flags.items() if name.endswith(kind)]
-        places = np.flatnonzero(np.any(found, axis=0))
+        places = np.flatnonzero(np.any([flags[name] for name in _by_kind(flags, kind)], axis=0))
         if len(places):
             names = listing((labels[place] for place in places.tolist()), most=5)
             sentences.append(f"{counted(len(places), noun)} ({names}): {meaning}.")

@@ -19,6 +19,8 @@ Progress = Callable[[int], object] | None
 
 #: Work is cut into at most this many tasks: enough to keep a cluster busy and to lose little.
 TASKS = 64
+#: An interval is rough if its draws are worth fewer independent ones than this.
+FEW_DRAWS = 30
 
 
 def threads_per_task(threads: int | None, executor: Executor | None) -> int | None:
@@ -54,32 +56,32 @@ def gather(
 
 
 @contextmanager
-def progress_bar(total: int, wanted: bool | None) -> Iterator[Progress]:
+def progress_bar(total: int, wanted: bool | None, unit: str = "replicates") -> Iterator[Progress]:
     """On standard error; by default only if that is a terminal."""
     if not (wanted or (wanted is None and sys.stderr is not None and sys.stderr.isatty())):
         yield None
         return
     from tqdm.auto import tqdm
 
-    with tqdm(total=total, unit=" replicates", leave=False, delay=0 if wanted else 0.3) as bar:
+    with tqdm(total=total, unit=f" {unit}", leave=False, delay=0 if wanted else 0.3) as bar:
         yield bar.update
 
 
 def run_replicates(
-    run: Callable[[tuple[int, int, int], int | None, Progress], Array],
+    run: Callable[[tuple[int, int, int], int | None, Progress], T],
     numbers: range,
     seed: int,
     threads: int | None,
     executor: Executor | None,
     progress: Progress,
-) -> Array:
-    """One row per replicate, from `run((first, end, seed), threads, progress)`."""
+) -> list[T]:
+    """The results of `run((first, end, seed), threads, progress)` on consecutive spans."""
     seed, threads = limits.seed_of(seed), threads_per_task(threads, executor)
     if executor is None:
-        return run((numbers.start, numbers.stop, seed), threads, progress)
+        return [run((numbers.start, numbers.stop, seed), threads, progress)]
     edges = np.linspace(numbers.start, numbers.stop, min(len(numbers), TASKS) + 1).astype(int)
     tasks = [partial(run, (*span, seed), threads, None) for span in pairwise(edges.tolist())]
-    return np.concatenate(gather(tasks, executor, lambda rows: progress and progress(len(rows))))
+    return gather(tasks, executor, lambda _: progress and progress(len(numbers) // len(tasks)))
 
 
 def replicates_of(count: Any, numbers_each: int, name: str = "replicates") -> int:
@@ -88,8 +90,14 @@ def replicates_of(count: Any, numbers_each: int, name: str = "replicates") -> in
     return replicates
 
 
-def intervals(draws: Array, level: float) -> dict[str, Array]:
-    """The standard error and the percentile interval of each column of replicates."""
-    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    error = draws.std(axis=0, ddof=1) if len(draws) > 1 else np.full(draws.shape[1:], np.nan)
-    return {"se": error, "low": low, "high": high}
+def intervals(draws: Array, estimates: Array, level: float) -> dict[str, Array]:
+    """Per column of posterior draws: its SD, and the central interval, stretched to its estimate.
+
+    No draw lies on a bound, although the estimate and the truth may.
+    """
+    low, high = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
+    return {
+        "se": draws.std(axis=0, ddof=1),
+        "low": np.minimum(low, estimates),
+        "high": np.maximum(high, estimates),
+    }

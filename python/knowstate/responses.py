@@ -1,5 +1,6 @@
 """Answers to one test."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ class Responses(Result):
     #: How the source was read.
     notes: tuple[str, ...] = ()
     left_out: tuple[tuple[str, int], ...] = ()
+    #: The sampling weight of each row's students, with a mean of 1; None if all weigh the same.
+    weights: Array | None = None
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -33,6 +36,26 @@ class Responses(Result):
     def students(self) -> float:
         """The number of students who answered anything."""
         return float(self.counts[(self.answers >= 0).any(axis=1)].sum())
+
+    @property
+    def weighted_counts(self) -> Array:
+        return self.counts if self.weights is None else self.counts * self.weights
+
+    @property
+    def effective_students(self) -> float:
+        """The number of equally weighted students who would tell as much (Kish 1965)."""
+        if self.weights is None:
+            return self.students
+        return self.students / float(np.average(self.weights**2, weights=self.counts))
+
+    def take(self, rows: Array) -> "Responses":
+        return replace(
+            self,
+            answers=self.answers[rows],
+            counts=self.counts[rows],
+            row_labels=self.index[rows],
+            weights=None if self.weights is None else self.weights[rows],
+        )
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -46,11 +69,13 @@ class Responses(Result):
         )
 
     def to_frame(self) -> pd.DataFrame:
-        """One column per item, with NaN for no answer, and `count` unless every count is 1."""
+        """One column per item, with NaN for no answer, and any `count` and `weight`."""
         missing = self.answers < 0
         values = np.where(missing, np.nan, self.answers) if missing.any() else self.answers
         frame = pd.DataFrame(values, self.index, index_of(self.items), copy=True)
-        return frame if (self.counts == 1).all() else frame.assign(count=self.counts.copy())
+        if (self.counts != 1).any():
+            frame["count"] = self.counts.copy()
+        return frame if self.weights is None else frame.assign(weight=self.weights.copy())
 
     def describe(self) -> Summary:
         facts = {

@@ -13,6 +13,8 @@ from knowstate.labels import Array, locate, positions
 
 LOWER, UPPER, YES, NO = range(4)
 STRONGEST_PRIOR = 1e12
+#: Products of smaller rates could underflow, and make possible answers seem impossible.
+LEAST_RATE = 1e-20
 
 #: One value for all, or a mapping from items or skills to their own.
 PerLabel = float | Mapping[Any, float]
@@ -32,6 +34,12 @@ class Prior(NamedTuple):
         mean = limits.number("a prior's mean", mean)
         strength = limits.number("a prior's strength", strength, 0, STRONGEST_PRIOR)
         return cls(mean * strength, (1 - mean) * strength)
+
+
+class LearnedPrior(Prior):
+    """The mean of the priors that were learned, for new skills; the others keep their own."""
+
+    by_skill: Mapping[Any, Prior]
 
 
 def _pair(name: str, value: Any, most: float) -> tuple[float, float]:
@@ -129,6 +137,9 @@ def make_rules(
     for rate, option, setting in by_rate("priors", priors):
         places, pairs = spread(option, setting, partial(_pair, most=STRONGEST_PRIOR))
         table[rate, places, YES:] = pairs
+        if isinstance(setting, LearnedPrior):
+            own = positions(labels, setting.by_skill)
+            table[rate, own >= 0, YES:] = np.array(list(setting.by_skill.values()))[own[own >= 0]]
     for rate, option, setting in by_rate("ties", ties):
         for group in _groups(option, setting, labels, noun):
             places = find(group, option)
@@ -138,6 +149,8 @@ def make_rules(
         for column, pooling in enumerate(["max", "min", "mean", "mean"]):
             table[rate, :, column] = shared[column].transform(pooling)
 
+    if ((table[..., UPPER] > 0) & (table[..., UPPER] < LEAST_RATE)).any():
+        raise InputError(f"a rate cannot be held below {LEAST_RATE:g}, except at exactly 0")
     rules = Rules(rates, table, leaders)
     rules.check(labels, noun, monotone)
     return rules

@@ -9,8 +9,8 @@ MAX_ITERATIONS = 10_000
 
 #: The core's account of a climb has these columns.
 LOG_LIKELIHOOD, ITERATIONS, STOP, AGREEING, DISAGREEMENT = range(5)
-STOP_REASONS = ("converged", "iteration limit")
-IMPOSSIBLE = 2
+STOP_REASONS = ("converged", "iteration limit", "step failed")
+IMPOSSIBLE = 3
 
 
 class Search(NamedTuple):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from knowstate import limits
+from knowstate import _core, limits
 from knowstate.errors import InputError, counted
 from knowstate.labels import Array, locate, positions
 from knowstate.log import Log
@@ -20,59 +20,13 @@ if TYPE_CHECKING:
 METRICS = ("auc", "rmse", "log_loss", "accuracy")
 
 
-class Scores(NamedTuple):
-    """Metrics x groups: each estimate, and each answer's first-order influence on it."""
+class Predictions(NamedTuple):
+    """An entry per answer."""
 
-    values: Array
-    influence: Array
-
-
-def _auc(chance: Array, right: Array, groups: Array) -> tuple[Array, Array]:
-    """Ties count half. A placement is the share of opposite answers that it ranks rightly."""
-    order = chance.argsort()
-    if last := groups.max():  # NumPy sorts small integers by radix.
-        order = order[groups[order].astype(np.min_scalar_type(last)).argsort(kind="stable")]
-    is_new = np.append(True, (np.diff(chance[order]) != 0) | (np.diff(groups[order]) != 0))
-    level = np.empty(len(order), np.intp)
-    level[order] = is_new.cumsum() - 1
-    shares, sizes = [], []
-    for kind in (right, ~right):
-        at_level, size = np.bincount(level, kind), np.bincount(groups, kind)
-        below = (at_level.cumsum() - at_level / 2)[level] - (size.cumsum() - size)[groups]
-        shares.append(below / size[groups])
-        sizes.append(size)
-    placement = np.where(right, shares[1], 1 - shares[0])
-    auc = np.bincount(groups, placement * right) / sizes[0]
-    return auc, (placement - auc[groups]) / np.where(right, sizes[0][groups], sizes[1][groups])
-
-
-def _score(chance: Array, right: Array, groups: Array) -> Scores:
-    answers = np.bincount(groups)
-
-    def mean(values: Array) -> tuple[Array, Array]:
-        means = np.bincount(groups, values) / answers
-        return means, (values - means[groups]) / answers[groups]
-
-    with np.errstate(divide="ignore", invalid="ignore"):
-        squared, on_squared = mean((chance - right) ** 2)
-        found = [
-            _auc(chance, right, groups),
-            (np.sqrt(squared), on_squared / (2 * np.sqrt(np.maximum(squared, 1e-300)))[groups]),
-            mean(-np.log(np.maximum(np.where(right, chance, 1 - chance), 1e-300))),
-            mean(((chance >= 0.5) == right).astype(float)),
-        ]
-    return Scores(*map(np.array, zip(*found, strict=True)))
-
-
-def _standard_errors(influence: Array, students: Array, groups: Array) -> Array:
-    """The spread that resampling students would give, to first order."""
-    clusters, pairs = pd.factorize(groups.astype(np.int64) << 32 | students)
-    owner = pairs >> 32
-    count = np.bincount(owner)
-    correction = np.divide(count, count - 1, np.full(len(count), np.nan), where=count > 1)
-    return np.sqrt(
-        correction * [np.bincount(owner, np.bincount(clusters, row) ** 2) for row in influence]
-    )
+    chances: Array
+    right: Array
+    student: Array
+    fold: Array
 
 
 def _or_none(value: float) -> float | None:
@@ -108,68 +62,78 @@ class Evaluation(Result):
     """Predictions beside answers. An answer with several skills is scored once, by their mean."""
 
     log: Log
-    #: Per row of the log.
-    p_correct: Array
+    #: Per row of the log: the chance of a wrong answer and of a right one.
+    chances: Array
     fallbacks: tuple[tuple[str, int], ...]
     #: Per skill of the log: the model's number of parameters; None after cross-validation.
     parameters: Array | None
+    #: Per row, the fit that predicted it. The AUC only ranks predictions of the same fit.
+    folds: Array
+
+    @property
+    def p_correct(self) -> Array:
+        return self.chances[:, 1]
 
     @property
     def unseen(self) -> dict[str, int]:
         """The rows that fell back for a new skill, item, resource or group."""
         return dict(self.fallbacks)
 
+    def _select(self, chances: Array, rows: Array) -> Predictions:
+        log = self.log
+        return Predictions(
+            chances[rows],
+            log.correct[rows] == 1,
+            log.student.codes[rows].view(np.uint32),
+            self.folds[rows],
+        )
+
     @cached_property
-    def _answers(self) -> tuple[Array, Array, Array]:
-        """Each answer's prediction, outcome and student."""
-        log, chance = self.log, self.p_correct
+    def _answers(self) -> Predictions:
+        log, chances = self.log, self.chances
         if log.answer_number is not None:
-            chance = pd.Series(chance).groupby(log.answer_number).transform("mean").to_numpy()
-        rows = log.first_of_answer() & (log.correct != NO_ANSWER)
-        return chance[rows], log.correct[rows] == 1, log.student.codes[rows]
+            chances = pd.DataFrame(chances).groupby(log.answer_number).transform("mean").to_numpy()
+        return self._select(chances, log.first_of_answer() & (log.correct != NO_ANSWER))
 
     @cached_property
-    def _scores(self) -> Scores:
-        chance, right, students = self._answers
-        return _score(chance, right, np.zeros_like(students))
-
-    def _errors(self, influence: Array) -> Array:
-        students = self._answers[2]
-        return _standard_errors(influence, students, np.zeros_like(students))[:, 0]
+    def _scores(self) -> "_core.Scores":
+        return _core.score(self._answers, None)
 
     @property
     def answers(self) -> int:
-        return len(self._answers[0])
+        return len(self._answers.right)
 
     @property
     def auc(self) -> float | None:
         """None if the answers are all alike; `auc_objection` then says so."""
-        return _or_none(self._scores.values[0, 0])
+        return _or_none(self._scores["values"][0, 0])
 
     @property
     def auc_objection(self) -> str:
         if self.auc is not None:
             return ""
+        if self._answers.right.any() != self._answers.right.all():
+            return "AUC is undefined: no fold has both right answers and wrong ones."
         return (
             "AUC is undefined: it compares right answers with wrong ones, and all are "
-            f"{'right' if self._answers[1][0] else 'wrong'}."
+            f"{'right' if self._answers.right[0] else 'wrong'}."
         )
 
     @property
     def auc_se(self) -> float | None:
-        return _or_none(self._errors(self._scores.influence[:1])[0])
+        return _or_none(self._scores["errors"][0, 0])
 
     @property
     def rmse(self) -> float:
-        return float(self._scores.values[1, 0])
+        return float(self._scores["values"][0, 1])
 
     @property
     def log_loss(self) -> float:
-        return float(self._scores.values[2, 0])
+        return float(self._scores["values"][0, 2])
 
     @property
     def accuracy(self) -> float:
-        return float(self._scores.values[3, 0])
+        return float(self._scores["values"][0, 3])
 
     @property
     def log_likelihood(self) -> float:
@@ -194,7 +158,7 @@ class Evaluation(Result):
     @table
     def overall(self) -> pd.DataFrame:
         """Each metric with its standard error."""
-        columns = {"value": self._scores.values[:, 0], "se": self._errors(self._scores.influence)}
+        columns = {"value": self._scores["values"][0], "se": self._scores["errors"][0]}
         return pd.DataFrame(columns, pd.Index(METRICS, name="metric"))
 
     @table
@@ -202,12 +166,10 @@ class Evaluation(Result):
         """The metrics per skill, each from that skill's own predictions; NaN where undefined."""
         log, rows = self.log, self.log.correct != NO_ANSWER
         groups, labels = log.skill.take(rows).compact()
-        values, influence = _score(self.p_correct[rows], log.correct[rows] == 1, groups)
-        frame = pd.DataFrame(values.T, labels.rename("skill"), METRICS)
+        scores = _core.score(self._select(self.chances, rows), groups.view(np.uint32))
+        frame = pd.DataFrame(scores["values"], labels.rename("skill"), METRICS)
         frame.insert(0, "answers", np.bincount(groups))
-        frame.insert(
-            2, "auc_se", _standard_errors(influence[:1], log.student.codes[rows], groups)[0]
-        )
+        frame.insert(2, "auc_se", scores["errors"][:, 0])
         frame["log_likelihood"] = -frame["log_loss"] * frame["answers"]
         if self.parameters is not None:
             parameters = self.parameters[positions(labels, log.skill.labels)]
@@ -217,7 +179,7 @@ class Evaluation(Result):
 
     def calibration(self, bins: int = 10) -> pd.DataFrame:
         """Per equally wide range of predictions: their mean, and the share of right answers."""
-        chance, right, _ = self._answers
+        chance, right = self._answers.chances[:, 1], self._answers.right
         bins = limits.whole("bins", bins, 1, 10_000)
         lower = pd.Index(np.minimum(np.floor(chance * bins), bins - 1) / bins, name="from")
         ranges = pd.DataFrame({"predicted": chance, "observed": right}, lower).groupby("from")
@@ -234,11 +196,13 @@ class Evaluation(Result):
     def versus(self, other: "Evaluation") -> Difference:
         """This evaluation minus another of the same log, with paired standard errors."""
         if not isinstance(other, Evaluation) or not all(
-            map(np.array_equal, self._answers[1:], other._answers[1:])
+            map(np.array_equal, self._answers[1:3], other._answers[1:3])
         ):
             raise InputError("a paired difference needs two evaluations of the same log")
-        errors = self._errors(self._scores.influence - other._scores.influence)
-        return Difference(np.column_stack([self._scores.values, other._scores.values, errors]))
+        ours, theirs = self._scores, other._scores
+        gaps = ours["influence"] - theirs["influence"]
+        errors = np.sqrt((gaps**2).sum(axis=0) * len(gaps) / (len(gaps) - 1 or np.nan))
+        return Difference(np.column_stack([ours["values"][0], theirs["values"][0], errors]))
 
     def performance(self) -> pd.DataFrame:
         """Per skill and earlier practices: the observed and fitted share of right answers."""
@@ -317,8 +281,13 @@ def explain_unseen(unseen: dict[str, int]) -> list[str]:
 
 
 def evaluate(
-    log: Log, p_correct: Array, unseen: dict[str, int], parameters: Array | None
+    log: Log,
+    chances: Array,
+    unseen: dict[str, int],
+    parameters: Array | None,
+    folds: Array | None = None,
 ) -> Evaluation:
     if (log.correct == NO_ANSWER).all():
         raise InputError("the log holds no answers to score")
-    return Evaluation(log, p_correct, tuple(unseen.items()), parameters)
+    folds = np.zeros(len(log), np.uint32) if folds is None else folds.astype(np.uint32)
+    return Evaluation(log, chances, tuple(unseen.items()), parameters, folds)

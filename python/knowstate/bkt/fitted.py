@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,37 +10,23 @@ import numpy as np
 import pandas as pd
 
 from knowstate import flags
+from knowstate.bkt.evaluation import evaluate
 from knowstate.bkt.model import Model
 from knowstate.bkt.problem import Problem, Solution
-from knowstate.bkt.rates import GUESS, LEARN, PARTS, RATES, SLIP, Rates
+from knowstate.bkt.rates import PARTS, RATES, SLIP, Rates, Variant
+from knowstate.bkt.verdict import MEANINGS, WIDE_GAP, Checks, evidence_flags, mastery_flags
 from knowstate.errors import counted
 from knowstate.labels import Array
 from knowstate.log import Log
 from knowstate.responses import reading_notes
 from knowstate.results import Reportable, Summary, frozen, immutable, table
-from knowstate.rules import LOWER, UPPER, YES, Prior, Rules
+from knowstate.rules import LOWER, UPPER, YES, LearnedPrior, Prior, Rules
 from knowstate.search import DISAGREEMENT, ITERATIONS, LOG_LIKELIHOOD, STOP, STOP_REASONS, Search
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from knowstate.bkt.bootstrap import Bootstrap
-
-FEW_STUDENTS, FEW_ANSWERS = 10, 30
-SLOW_LEARNING = 0.002
-#: Starts disagree if one that is nearly as likely as the best differs by this much in a rate.
-WIDE_GAP = 0.1
-
-MEANINGS = {
-    "did not converge": "the search did not converge; raise max_iterations",
-    "too little data": "too little data; collect more, or merge skills",
-    "all answers alike": "the answers are all right or all wrong, so learning cannot be seen",
-    "mostly prior": "for some rate, the prior weighs more than the skill's own data",
-    "starts disagree": "very different rates are about as likely; see identifiability(skill)",
-    "learns implausibly slowly": f"learn is at most {SLOW_LEARNING}, so mastery would take "
-    "hundreds of practices",
-    **flags.MEANINGS,
-}
 
 
 class Setup(NamedTuple):
@@ -69,8 +56,10 @@ class Fit(Model, Reportable):
     sizes: Array
     #: Per skill: iterations, the reason for stopping, and how far the starts disagree.
     climbs: Array
-    #: How the log was read.
-    notes: tuple[str, ...]
+    #: None in a fit that was saved in format version 1.
+    checks: Checks | None
+    #: The log-likelihood and the number of answers, with an answer on several skills scored once.
+    scored: tuple[float, int]
     #: The log itself; a saved fit leaves it out.
     log: Log | None = None
 
@@ -80,11 +69,26 @@ class Fit(Model, Reportable):
     ) -> "Fit":
         rules, trials = setup.rules, solution.counts.sum(axis=1)
 
-        histories = log.histories() if problem.executor else problem.prepared[0]
+        histories, applied = problem.prepared[0], rates.apply(log)
+        parameters = np.full((len(rates.skills), len(RATES)), -1)
+        parameters[:, : len(rules.rates)] = np.where(
+            rules.fixed, -1, rules.parameters()[0].astype(int)
+        ).T
+        sizes = histories.sizes(log.correct)
+        log_likelihood = float(np.sort(solution.climbs[:, LOG_LIKELIHOOD]).sum())
+        scored = log_likelihood, int(sizes[:, 1].sum())
+        if log.answer_number is not None:
+            evaluation = evaluate(log, applied.chances(), {}, None)
+            scored = evaluation.log_likelihood, evaluation.answers
         return cls(
             rates,
+            tuple(reading_notes(log.notes, log.dropped)),
             setup,
-            log_likelihood=float(np.sort(solution.climbs[:, LOG_LIKELIHOOD]).sum()),
+            log_likelihood,
+            checks=Checks(
+                **histories.check((log.correct, applied.cells), applied.tables, parameters)
+            ),
+            scored=scored,
             class_evidence=tuple(
                 problem.of_cells(part, trials) if classes else None
                 for part, classes in zip(PARTS, problem.classes, strict=True)
@@ -92,16 +96,18 @@ class Fit(Model, Reportable):
             evidence=np.array(
                 [problem.per_skill(rate, trials) for rate in range(len(rules.rates))]
             ),
-            sizes=histories.sizes(log.correct),
+            sizes=sizes,
             climbs=solution.climbs[problem.layout.unit_of_skill][
                 :, [ITERATIONS, STOP, DISAGREEMENT]
             ],
-            notes=tuple(reading_notes(log.notes, log.dropped)),
             log=log,
         )
 
     def _log(self, log: Any) -> Any:
         return self.log if log is None else super()._log(log)
+
+    def _without_log(self) -> "Fit":
+        return replace(self, log=None)
 
     def _bounds(self, place: int) -> Array:
         bounds = super()._bounds(place)
@@ -141,26 +147,28 @@ class Fit(Model, Reportable):
 
     @property
     def aic(self) -> float:
-        return 2 * self.parameters - 2 * self.log_likelihood
+        """Scores an answer on several skills once, as does `bic`, so skill models compare."""
+        return 2 * self.parameters - 2 * self.scored[0]
 
     @property
     def bic(self) -> float:
-        return float(np.log(self.sizes[:, 1].sum())) * self.parameters - 2 * self.log_likelihood
+        return float(np.log(self.scored[1])) * self.parameters - 2 * self.scored[0]
 
     @property
     def priors(self) -> dict[str, Any] | None:
         """The priors that were used or learned, in the form that `fit(priors=...)` takes."""
         rules = self.setup.rules
-        found = {
-            rate: Prior(*counts[0].tolist())
-            if (counts == counts[0]).all()
-            else {
-                skill: Prior(*own)
-                for skill, own in zip(self.rates.skills, counts.tolist(), strict=True)
-            }
-            for rate, counts in zip(rules.rates, rules.table[..., YES:], strict=True)
-            if counts.any()
-        }
+        found: dict[str, Any] = {}
+        for rate, counts in zip(rules.rates, rules.table[..., YES:], strict=True):
+            if (counts != counts[0]).any():
+                found[rate] = by_skill = dict(
+                    zip(self.rates.skills, map(Prior._make, counts.tolist()), strict=True)
+                )
+                if self.setup.priors_are_learned:
+                    found[rate] = LearnedPrior(*counts.mean(axis=0).tolist())
+                    found[rate].by_skill = by_skill
+            elif counts.any():
+                found[rate] = Prior(*counts[0].tolist())
         return found or None
 
     @property
@@ -182,15 +190,18 @@ class Fit(Model, Reportable):
     def flags(self) -> Mapping[str, Array]:
         """From each flag to whether each skill has it."""
         rules = self.setup.rules
-        values, (students, answers, right) = self.rates.values.T[: len(rules.rates)], self.sizes.T
         found = {
             "did not converge": self.climbs[:, 1] > 0,
-            "too little data": (students < FEW_STUDENTS) | (answers < FEW_ANSWERS),
-            "all answers alike": (right == 0) | (right == answers),
+            **evidence_flags(self.checks, self.sizes),
+            **mastery_flags(self.rates.values, rules),
+            **flags.rate_flags(self.rates.values.T[: len(rules.rates)], self.evidence, rules),
             "starts disagree": self.climbs[:, 2] > WIDE_GAP,
-            "learns implausibly slowly": (values[LEARN] <= SLOW_LEARNING) & ~rules.fixed[LEARN],
-            **flags.rate_flags(values, self.evidence, rules),
+            "classes have flags": np.zeros(len(self.sizes), bool),
         }
+        for number, variant in enumerate(self.rates.variants):
+            if variant:
+                flagged = np.any(list(self._class_flags(number, variant).values()), axis=0)
+                found["classes have flags"][variant.classes.skills[flagged]] = True
         outweighed = (
             (rules.table[..., YES:].sum(axis=-1) > self.evidence)
             & (self.evidence >= flags.NO_EVIDENCE)
@@ -215,7 +226,10 @@ class Fit(Model, Reportable):
         frame, variant = super()._class_table(number), self.rates.variants[number]
         if frame is None or variant is None:
             return None
-        # Each class is judged by its skill's rules and, for the other rates, its skill's values.
+        return frame.assign(flags=flags.join_flags(self._class_flags(number, variant)))
+
+    def _class_flags(self, number: int, variant: Variant) -> dict[str, Array]:
+        """A class is judged by its skill's rules and, for the other rates, its skill's values."""
         rules, skills, rates = self.setup.rules, variant.classes.skills, PARTS[number].rates
         values = self.rates.values[skills]
         values[:, rates] = variant.values
@@ -225,16 +239,12 @@ class Fit(Model, Reportable):
         found = flags.rate_flags(
             values.T[fitted], evidence.T[fitted], rules._replace(table=rules.table[:, skills])
         )
-        own = (*frame.columns, *["uninformative"] * (rates == [GUESS, SLIP]))
-        return frame.assign(
-            flags=flags.join_flags(
-                {name: row for name, row in found.items() if name.startswith(own)}
-            )
-        )
+        own = tuple(RATES[rate] for rate in rates) + (("uninformative",) if SLIP in rates else ())
+        return {name: row for name, row in found.items() if name.startswith(own)}
 
     def bootstrap(
         self,
-        replicates: int = 200,
+        replicates: int = 400,
         *,
         log: Any = None,
         seed: int = 0,
@@ -243,7 +253,7 @@ class Fit(Model, Reportable):
         executor: Executor | None = None,
         progress: bool | None = None,
     ) -> "Bootstrap":
-        """Standard errors and intervals: simulate the log from this fit and refit, many times.
+        """Standard errors and intervals, from `replicates` draws of the posterior (400 or more).
 
         A fit that was loaded from a file needs the `log` that it was fitted to.
         """
@@ -269,12 +279,8 @@ class Fit(Model, Reportable):
             for number, part in enumerate(PARTS)
             if (frame := self._class_table(number)) is not None
         }
-        flagged = {name: frame.index[frame["flags"] != ""] for name, frame in by_class.items()}
-        doubtful = len(
-            set(skills.index[skills["flags"] != ""]).union(
-                *(cells.get_level_values(0) for cells in flagged.values())
-            )
-        )
+        leading = flags.leading_flags(self.flags, MEANINGS)
+        doubtful = int((skills["flags"] != "").sum())
         method = (
             "learned priors"
             if self.setup.priors_are_learned
@@ -296,20 +302,14 @@ class Fit(Model, Reportable):
             "fitted."
         ]
         if doubtful:
-            verdict[0] += " The others have flags."
-        verdict += flags.explain_flags(self.flags, skills.index, "skill", MEANINGS)
-        verdict += [
-            f"Flags are on {counted(len(cells), name)} too; see the table by {name}."
-            for name, cells in flagged.items()
-            if len(cells)
-        ]
+            verdict[0] += " The others' leading doubts follow."
+        verdict += flags.explain_flags(leading, skills.index, "skill", MEANINGS)
         verdict.append(
             "Before relying on its predictions, evaluate the model on students who were not "
             "used to fit it."
         )
-        tables = {
-            "Skills": skills.drop(columns=[] if "forget" in self.setup.rules.rates else "forget")
-        }
+        shown = skills[[*self.setup.rules.rates, "students", "answers"]]
+        tables = {"Skills": shown.assign(doubt=flags.join_flags(leading))}
         if shared := self._shared_priors():
             counts = pd.DataFrame(shared.values(), pd.Index(shared, name="rate"))
             tables["Priors"] = counts.assign(

@@ -14,8 +14,9 @@ from knowstate.bkt.priors import (
     FEWEST_SKILLS,
     ROUNDS,
     WEAK,
-    learn_prior,
+    design_of,
     learn_strength,
+    read_covariates,
 )
 from knowstate.bkt.problem import Problem, Solution
 from knowstate.bkt.rates import GUESS, PARTS, RATES, SLIP, Rates, Variant
@@ -23,7 +24,7 @@ from knowstate.errors import InputError
 from knowstate.files.logs import read_log
 from knowstate.labels import Array
 from knowstate.log import Log
-from knowstate.rules import LOWER, UPPER, YES, PerLabel, PerRate, Prior, Rules, make_rules
+from knowstate.rules import LOWER, UPPER, YES, PerLabel, PerRate, Rules, make_rules
 from knowstate.search import (
     IMPOSSIBLE,
     MAX_ITERATIONS,
@@ -43,6 +44,7 @@ def fit(
     log: Any,
     *,
     priors: str | PerRate = "learned",
+    covariates: Any = None,
     monotone: bool = True,
     max_slip: PerLabel = 1,
     max_guess: PerLabel = 1,
@@ -68,6 +70,8 @@ def fit(
         log: Anything that `read_log` takes.
         priors: `"learned"` from all skills together; `None` for maximum likelihood; or by rate,
             `(yes, no)` counts or a `Prior`, for all skills or as a mapping by skill.
+        covariates: Numbers per skill, such as log word frequency, that learned priors follow as
+            they follow a skill's size: a mapping by skill, or a table with a row per skill.
         monotone: Keep guess + slip <= 1.
         max_slip, max_guess: Caps, as one number or a mapping by skill.
         forgetting: Also fit `forget`.
@@ -124,7 +128,15 @@ def fit_log(
 
     problem = Problem(log, rules, (None,) * len(PARTS), threads, executor)
     start = problem.parameters_of(warm.rates, log) if warm else None
-    rules, solution = _fit_skills(problem, rules, start, search, is_learned)
+    covariates, skills = options["covariates"], log.skill.labels
+    if is_learned and len(skills) >= FEWEST_SKILLS:
+        given = None if covariates is None else read_covariates(covariates, skills)
+        rules, start = _learn_priors(problem, log, rules, given, warm, search)
+    elif covariates is not None and not is_fold:
+        raise InputError(
+            f"covariates only inform learned priors, and need {FEWEST_SKILLS} skills or more"
+        )
+    solution = problem.solve((problem.per_parameter(rules.table), start, search))
     by_skill = np.array(
         [problem.per_skill(rate, solution.values) for rate in range(len(rules.rates))]
     )
@@ -147,7 +159,11 @@ def fit_log(
         raise InputError(
             "rates of exactly 0 or 1 make some answers impossible; allow the rates some room"
         )
-    shown = {**options, "warm_start": warm and "an earlier model"}
+    shown = {
+        **options,
+        "warm_start": warm and "an earlier model",
+        "covariates": None if covariates is None else "given",
+    }
     setup = Setup(rules, search, strengths, is_learned, describe_options(**shown))
     return Fit.of(rates, setup, log, problem, solution)
 
@@ -180,21 +196,32 @@ def rules_for(log: Log, options: Mapping[str, Any], is_fold: bool = False) -> Ru
     )
 
 
-def _fit_skills(
-    problem: Problem, rules: Rules, start: Array | None, search: Search, is_learned: bool
-) -> tuple[Rules, Solution]:
-    """Alternates between fitting the skills and learning a prior from them."""
-    if is_learned and len(problem.layout.unit_of_skill) >= FEWEST_SKILLS:
-        rough = search._replace(tolerance=max(search.tolerance, ROUGH))
-        for _ in range(ROUNDS):
-            start, counts, _ = problem.solve((problem.per_parameter(rules.table), start, rough))
-            is_free = ~problem.per_parameter(rules.fixed)
-            table = rules.table.copy()
-            for rate in range(len(table)):
-                own = counts[is_free & (problem.rate_of_parameter == rate)]
-                table[rate, :, YES:] = learn_prior(own, Prior(*table[rate, 0, YES:]))
-            rules, rough = rules._replace(table=table), rough._replace(starts=1)
-    return rules, problem.solve((problem.per_parameter(rules.table), start, search))
+def _learn_priors(
+    problem: Problem,
+    log: Log,
+    rules: Rules,
+    covariates: Array | None,
+    warm: Model | None,
+    search: Search,
+) -> tuple[Rules, Array]:
+    """Learns from every skill by itself, whatever the ties. A tied rate keeps its prior."""
+    alone = rules._replace(leaders=np.indices(rules.leaders.shape)[1])
+    is_untied = np.array([np.bincount(leaders)[leaders] == 1 for leaders in rules.leaders])
+    untied = (
+        problem if is_untied.all() else Problem(log, alone, (None,) * len(PARTS), problem.threads)
+    )
+    histories, tracing = untied.prepared
+    task = (
+        untied.per_parameter(rules.table),
+        untied.parameters_of(warm.rates, log) if warm else None,
+        search,
+    )
+    counts, start = tracing.learn_priors(
+        task, design_of(histories.sizes(log.correct)[:, 1], covariates)
+    )
+    table = rules.table.copy()
+    table[is_untied, YES:] = counts.reshape(*is_untied.shape, 2)[is_untied]
+    return rules._replace(table=table), problem.per_parameter(start.reshape(is_untied.shape))
 
 
 def _fit_classes(

@@ -16,14 +16,15 @@ from knowstate.bkt.rates import (
     LEARN,
     PARTS,
     RATES,
+    Application,
     ClassTables,
     Rates,
     practice_to_mastery,
 )
 from knowstate.bkt.tracker import Tracker
-from knowstate.errors import InputError
+from knowstate.errors import InputError, listing
 from knowstate.files.logs import read_log
-from knowstate.labels import Array, locate, positions
+from knowstate.labels import Array, locate, positions, texts
 from knowstate.results import Result, Saveable, Summary, immutable, table
 
 if TYPE_CHECKING:
@@ -31,7 +32,14 @@ if TYPE_CHECKING:
 
     from knowstate.bkt.family import Family
 
-PREDICTIONS = ("known_before", "p_correct", "known_after", "known_next", "known_smoothed")
+PREDICTIONS = (
+    "known_before",
+    "p_correct",
+    "known_after",
+    "known_next",
+    "p_wrong",
+    "known_smoothed",
+)
 
 
 class Regression(NamedTuple):
@@ -51,6 +59,8 @@ class Model(Result, Saveable, ClassTables):
     """
 
     rates: Rates
+    #: Where the rates came from.
+    notes: tuple[str, ...]
 
     def __init__(
         self, table: Any, *, by_item: Any = None, by_resource: Any = None, by_group: Any = None
@@ -60,12 +70,14 @@ class Model(Result, Saveable, ClassTables):
         `by_item` (guess, slip), `by_resource` (learn, forget) and `by_group` (initial) are shaped
         like the fit's tables of those names: skill, then the log's column, then the rates.
         """
-        self.__setstate__({"rates": read_model(table, (by_group, by_item, by_resource))})
+        self.__setstate__(
+            {"rates": read_model(table, (by_group, by_item, by_resource)), "notes": ()}
+        )
 
     @staticmethod
-    def of_rates(rates: Rates) -> "Model":
+    def of_rates(rates: Rates, notes: tuple[str, ...]) -> "Model":
         model = Model.__new__(Model)
-        model.__setstate__({"rates": rates})
+        model.__setstate__({"rates": rates, "notes": notes})
         return model
 
     def _rate_table(self) -> pd.DataFrame:
@@ -92,6 +104,26 @@ class Model(Result, Saveable, ClassTables):
             variant.values, rows, [RATES[rate] for rate in PARTS[number].rates], copy=True
         )
 
+    def _apply(self, source: Any) -> Application:
+        log, skills = read_log(source), self.rates.skills
+        joined = [skill for skill in texts(skills) if "~~" in skill]
+        if joined and log.answer_number is not None:
+            raise InputError(
+                f"the model has rates for the joined skill {listing(joined)}, but the log lists "
+                "skills one by one; read it with separator='none' to keep them joined, or refit"
+            )
+        applied = self.rates.apply(log)
+        if applied.unseen.get("skill") == len(log):
+            raise InputError(
+                f"the model has none of the log's skills: it has {listing(skills, 4)}, and the log "
+                f"{listing(log.skill.labels, 4)}; name the column that holds the model's with "
+                f"skill= from {listing(log.table.names, 40)}"
+            )
+        return applied
+
+    def _without_log(self) -> "Model":
+        return self
+
     def predict(self, log: Any, *, smoothed: bool = False) -> pd.DataFrame:
         """A row per row of the log, in its order and with a DataFrame's own index.
 
@@ -101,15 +133,16 @@ class Model(Result, Saveable, ClassTables):
 
         `result.attrs["unseen"]` counts the rows that fell back.
         """
-        applied = self.rates.apply(read_log(log))
-        values, _ = applied.trace(4 + bool(smoothed))
+        applied = self._apply(log)
+        values, _ = applied.trace(6 if smoothed else 5)
         frame = pd.DataFrame(values, applied.log.index, PREDICTIONS[: values.shape[1]], copy=False)
+        del frame["p_wrong"]
         frame.attrs["unseen"] = applied.unseen
         return frame
 
     def mastery(self, log: Any) -> pd.DataFrame:
         """Per student and skill: `mastery` after the last of so many `practices`."""
-        applied = self.rates.apply(read_log(log))
+        applied = self._apply(log)
         log, (_, traced) = applied.log, applied.trace(0)
         order = np.lexsort(
             (log.skill.codes[traced["last_row"]], log.student.codes[traced["last_row"]])
@@ -135,10 +168,10 @@ class Model(Result, Saveable, ClassTables):
 
     def evaluate(self, log: Any) -> Evaluation:
         """Score each answer's prediction from the answers before it."""
-        applied = self.rates.apply(read_log(log))
+        applied = self._apply(log)
         places = positions(applied.log.skill.labels, self.rates.skills)
         parameters = np.append(self._parameters_per_skill(), 0)[places]
-        return evaluate(applied.log, applied.trace(4)[0][:, 1].copy(), applied.unseen, parameters)
+        return evaluate(applied.log, applied.chances(), applied.unseen, parameters)
 
     def simulate(
         self, design: Any = None, *, students: int = 100, practices: int = 10, seed: int = 0
@@ -162,7 +195,7 @@ class Model(Result, Saveable, ClassTables):
             design = pd.DataFrame(
                 {"student": student, "skill": self.rates.skills[skill], "correct": 1}
             )
-        log, cells, tables, _ = self.rates.apply(read_log(design))
+        log, cells, tables, _ = self._apply(design)
         answers, known = log.histories().simulate(
             (log.correct, cells), tables, limits.seed_of(seed)
         )
@@ -259,5 +292,6 @@ class Model(Result, Saveable, ClassTables):
         return Summary(
             "Knowledge tracing model",
             {"skills": len(self.rates.skills)},
-            tables={"Skills": self.skills},
+            self.notes,
+            {"Skills": self.skills},
         )

@@ -1,11 +1,18 @@
 """Priors for tracing: presets, and priors learned from the spread of many skills."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from knowstate.labels import Array
+from knowstate import limits
+from knowstate.bkt.rate_tables import open_by_skill
+from knowstate.errors import InputError, listing
+from knowstate.files.logs.layouts import PLAIN
+from knowstate.labels import Array, positions, require_distinct
 from knowstate.rules import Prior
+from knowstate.tables.numbers import read_numbers
 
 #: Beck and Chang's (2007). Their guess suits speech recognition and harms most other data.
 BECK_CHANG: Mapping[str, Prior] = {
@@ -25,11 +32,10 @@ WEAK: Mapping[str, Prior] = {
 
 ROUNDS = 3
 FEWEST_SKILLS = 10
-#: A skill with this many trials has half the say of a huge one. Smaller ones mostly echo the prior.
-HALF_WEIGHT = 100.0
-#: Limits on the number of observations that a learned prior weighs as. Expected counts vary less
+#: Limits on the number of observations that a class's pull weighs as. Expected counts vary less
 #: than real ones, so with little data the strength would otherwise feed on itself.
 WEAKEST, STRONGEST = 2.0, 10.0
+MOST_COVARIATES = 20
 #: How hard classes are pulled towards their skill before there is evidence on that.
 CLASS_STRENGTH = 5.0
 
@@ -47,12 +53,27 @@ def learn_strength(counts: Array, means: Array, strength: float) -> float:
     return float(np.clip(1 / max(correlation, 1e-9) - 1, WEAKEST, STRONGEST))
 
 
-def learn_prior(counts: Array, so_far: Prior) -> Prior:
-    """A beta-binomial fitted to the skills' expected (yes, no) counts of one rate."""
-    counts = counts[counts.sum(axis=1) > 1.5]
-    if len(counts) < FEWEST_SKILLS:
-        return so_far
-    counts = counts[np.lexsort(counts.T)]  # The sums must not depend on the skills' names.
-    weights = 1 / (counts.sum(axis=1) + HALF_WEIGHT)
-    mean = float(np.clip(weights @ counts[:, 0] / (weights @ counts.sum(axis=1)), 0.005, 0.995))
-    return Prior.from_mean(mean, learn_strength(counts, np.array(mean), sum(so_far)))
+def read_covariates(given: Any, skills: pd.Index) -> Array:
+    """Skills x covariates. Those of skills that the log lacks are left out."""
+    if isinstance(given, pd.Series) or (
+        isinstance(given, Mapping) and not any(map(np.iterable, given.values()))
+    ):
+        given = pd.Series(given, name="covariate").to_frame()
+    cells = open_by_skill(pd.DataFrame(given) if isinstance(given, Mapping) else given)
+    place = cells.require(*PLAIN.skill)
+    labels = cells.coded(place).values()
+    require_distinct(labels, "skill", cells.source)
+    if (rows := positions(skills, labels)).min() < 0:
+        raise InputError(f"covariates lacks the skill {listing(skills[rows < 0])}")
+    others = [other for other in range(len(cells.names)) if other != place]
+    limits.whole("the number of covariates", len(others), 1, MOST_COVARIATES)
+    return np.column_stack([read_numbers(cells, other, least=-1e15) for other in others])[rows]
+
+
+def design_of(answers: Array, covariates: Array | None) -> Array:
+    """Skills x the terms of a prior's mean: 1, then size and any covariates in standard units."""
+    terms = np.column_stack([np.log1p(answers), *([] if covariates is None else [covariates])])
+    ordered = np.sort(terms, axis=0)  # The sums must not depend on the skills' names.
+    # Sizes that hardly differ must not be blown up into a covariate.
+    spreads = np.maximum(ordered.std(axis=0), [1, *1e-9 * np.abs(ordered[-1, 1:]) + 1e-300])
+    return np.column_stack([np.ones(len(terms)), (terms - ordered.mean(axis=0)) / spreads])

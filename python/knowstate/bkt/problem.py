@@ -60,6 +60,15 @@ def _solve_part(rows: Rows, layout: Layout, task: Task, threads: int | None) -> 
     return rows.prepare(layout, threads)[1].fit(task)
 
 
+def _sample_part(
+    rows: Rows, layout: Layout, task: Task, draws: int, threads: int | None
+) -> tuple[Array, Array]:
+    """Only the columns of the part's own parameters."""
+    drawn = rows.prepare(layout, threads)[1].sample(task, draws, None)
+    own = drawn["independent"] > 0
+    return drawn["values"][:, own], drawn["independent"]
+
+
 class Problem:
     def __init__(
         self,
@@ -169,6 +178,25 @@ class Problem:
         )
         # Each part leaves zeros for the units that are not its own.
         return Solution(*(reduce(np.add, arrays) for arrays in zip(*parts, strict=True)))
+
+    def sample(self, task: Task, draws: int, progress: bool | None) -> tuple[Array, Array]:
+        """Draws x parameters, and how many independent draws each parameter's are worth."""
+        units = int(self.layout.unit_of_skill.max()) + 1
+        with parallel.progress_bar(units, progress, "skills") as advance:
+            if self.executor is None:
+                drawn = self.prepared[1].sample(task, draws, advance)
+                return drawn["values"], drawn["independent"]
+            tasks = [
+                partial(_sample_part, rows, self.layout, task, draws, self.threads)
+                for rows in self._parts
+            ]
+            parts = parallel.gather(
+                tasks, self.executor, lambda _: advance and advance(units // len(tasks))
+            )
+        values = np.empty((draws, len(self.rate_of_parameter)))
+        for own, independent in parts:
+            values[:, independent > 0] = own
+        return values, np.sum([independent for _, independent in parts], axis=0)
 
 
 def _units(leaders: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from knowstate.bkt.model import Model
@@ -12,6 +13,7 @@ from knowstate.tables.sources import open_table
 
 NAMES = dict(zip(PYBKT_NAMES, RATES, strict=True))
 COLUMNS = ("skill", "param", "class", "value")
+MARGIN = 1e-6
 
 
 def from_pybkt(
@@ -56,6 +58,15 @@ def from_pybkt(
             "this rate is given twice",
         )
 
+    # A rate of exactly 0 or 1 would make some answers impossible. No forgetting is just that.
+    moved = rows["value"].clip(np.where(rows["rate"] == "forget", 0, MARGIN), 1 - MARGIN)
+    certain = rows["skill"][moved != rows["value"]].unique()
+    rows["value"], notes = moved, []
+    if len(certain):
+        notes.append(
+            f"Rates of 0 or 1 were moved in by {MARGIN:g}, in the skills {listing(certain)}."
+        )
+
     variants = {}
     for part, column in zip(PARTS, (None, guess_slip_by, learn_by), strict=True):
         own = rows[rows["rate"].isin([RATES[rate] for rate in part.rates])]
@@ -68,4 +79,5 @@ def from_pybkt(
                 f"{cells.source} has rates for the classes {listing(own['class'].unique())}; "
                 f"{advice}"
             )
-    return Model(rows.groupby(["skill", "rate"], sort=False)["value"].mean().unstack(), **variants)
+    model = Model(rows.groupby(["skill", "rate"], sort=False)["value"].mean().unstack(), **variants)
+    return Model.of_rates(model.rates, tuple(notes))

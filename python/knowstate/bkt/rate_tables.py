@@ -24,7 +24,7 @@ from knowstate.tables.sources import open_table
 from knowstate.tables.table import Table
 
 
-def _open_rates(source: Any) -> Table:
+def open_by_skill(source: Any) -> Table:
     if isinstance(source, pd.DataFrame) and open_table(source).find(*PLAIN.skill) is None:
         source = source.rename_axis(["skill", *source.index.names[1:]]).reset_index()
     cells = open_table(source, lambda row: None)
@@ -46,7 +46,7 @@ def _read_rates(cells: Table, rates: list[int]) -> Array:
 
 
 def _read_variant(source: Any, part: Part, skills: pd.Index) -> Variant:
-    cells, name = _open_rates(source), f"by_{part.keyword}"
+    cells, name = open_by_skill(source), f"by_{part.keyword}"
     if len(cells.names) < 3 or cells.find(*PLAIN.skill) != 0 or cells.names[1] in RATES:
         raise InputError(
             f"{name} needs the skill, then the log's column, then the rates; it has "
@@ -65,7 +65,7 @@ def _read_variant(source: Any, part: Part, skills: pd.Index) -> Variant:
 
 def read_model(table: Any, given: tuple[Any, ...]) -> Rates:
     """`given` has, per part, its table of classes or None."""
-    cells = _open_rates(table)
+    cells = open_by_skill(table)
     labels = cells.coded(cells.require(*PLAIN.skill)).values()
     skills = index_of(labels.tolist(), "skill")
     limits.within("skills", len(skills))

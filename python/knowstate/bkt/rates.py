@@ -128,6 +128,10 @@ class Application(NamedTuple):
     #: The rows that fall back, by what the model lacks for them.
     unseen: dict[str, int]
 
+    def chances(self) -> Array:
+        """Rows x the chance of a wrong answer and of a right one, each exact near 0."""
+        return self.trace(5)[0][:, [4, 1]]
+
     def trace(self, columns: int) -> tuple[Array, "_core.Traced"]:
         log = self.log
         out = np.empty((len(log), columns))

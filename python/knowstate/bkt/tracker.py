@@ -8,7 +8,6 @@ import pandas as pd
 from knowstate import _core, limits
 from knowstate.bkt.rates import PARTS
 from knowstate.errors import listing
-from knowstate.files.logs import read_log
 from knowstate.labels import texts
 from knowstate.results import Saveable
 
@@ -24,7 +23,7 @@ class Tracker(_core.Tracker, Saveable):
     It gives exactly what `Model.predict` gives for the same answers. Labels are kept as text.
     """
 
-    model: "Model"
+    _model: "Model"
 
     def __new__(cls, model: "Model", entries: list[Entry] | None = None) -> Self:
         rates, tables = model.rates, []
@@ -44,9 +43,14 @@ class Tracker(_core.Tracker, Saveable):
                 )
             tables.append((np.vstack([rates.values, rates.fallback])[:, pair].tolist(), classes))
         tracker = super().__new__(cls, texts(rates.skills), tables)
-        tracker.model = model
+        tracker._model = model._without_log()
         tracker._restore(entries or [])
         return tracker
+
+    @property
+    def model(self) -> "Model":
+        """The model that it tracks with, without any log that this was fitted to."""
+        return self._model
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.model, self._entries())
@@ -58,9 +62,8 @@ class Tracker(_core.Tracker, Saveable):
         return self.mastery(student, skill, group=group) >= limits.number("threshold", threshold)
 
     def _start_after(self, log: Any) -> None:
-
-        log = read_log(log)
-        _, traced = self.model.rates.apply(log).trace(0)
+        applied = self.model._apply(log)
+        log, (_, traced) = applied.log, applied.trace(0)
         students, skills = (
             texts(column.take(traced["last_row"]).values()) for column in (log.student, log.skill)
         )

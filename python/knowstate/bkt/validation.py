@@ -22,7 +22,7 @@ def _predict_fold(
 ) -> tuple[Array, dict[str, int]]:
     fitted = fit_log(log.take(np.flatnonzero(~is_test)), options, threads, None, is_fold=True)
     applied = fitted.rates.apply(log.take(np.flatnonzero(is_test)))
-    return applied.trace(4)[0][:, 1].copy(), applied.unseen
+    return applied.chances(), applied.unseen
 
 
 def cross_validate(
@@ -61,8 +61,8 @@ def cross_validate(
     tasks = [
         partial(_predict_fold, log, fold_of_row == fold, options, threads) for fold in range(folds)
     ]
-    p_correct, unseen = np.empty(len(log)), Counter[str]()
-    for fold, (chances, fell_back) in enumerate(parallel.gather(tasks, executor)):
-        p_correct[fold_of_row == fold] = chances
+    chances, unseen = np.empty((len(log), 2)), Counter[str]()
+    for fold, (own, fell_back) in enumerate(parallel.gather(tasks, executor)):
+        chances[fold_of_row == fold] = own
         unseen.update(fell_back)
-    return evaluate(log, p_correct, dict(unseen), None)
+    return evaluate(log, chances, dict(unseen), None, fold_of_row)

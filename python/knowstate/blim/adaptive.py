@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knowstate import limits, parallel
+from knowstate import _core, limits, parallel
 from knowstate.blim.diagnosis import Diagnosis
 from knowstate.blim.matching import match
 from knowstate.blim.model import Model
@@ -113,33 +113,33 @@ class AdaptiveSimulation(Result):
 
     model: Model
     confidence: float
-    #: Per student: items asked, state found, its probability, the full test's state, the true one.
-    results: Array
+    results: "_core.Assessed"
     counts: Array
 
     @table
     def students(self) -> pd.DataFrame:
-        columns = ["items_asked", "state", "probability", "full_test_state", "true_state"]
-        frame = pd.DataFrame(self.results, columns=columns).dropna(axis=1)
-        return frame.astype({name: int for name in frame if name != "probability"})
+        return pd.DataFrame(self.results).dropna(axis=1)
 
     def _mean(self, values: Array) -> float:
         return float(np.average(values, weights=self.counts))
 
     @property
     def mean_length(self) -> float:
-        return self._mean(self.results[:, 0])
+        return self._mean(self.results["items_asked"])
 
     @property
     def agreement(self) -> float:
         """The share of students for whom the full test points to the same state."""
-        return self._mean(self.results[:, 1] == self.results[:, 3])
+        return self._mean(self.results["state"] == self.results["full_test_state"])
 
     @property
     def item_agreement(self) -> float:
         """The share of items on whose mastery the two tests' states agree."""
         bits = self.model.structure.bits
-        found, full = (bits.words[self.results[:, column].astype(int)] for column in (1, 3))
+        found, full = (
+            bits.words[states]
+            for states in (self.results["state"], self.results["full_test_state"])
+        )
         return 1 - self._mean(np.bitwise_count(found ^ full).sum(axis=1)) / bits.universe
 
     @property
@@ -147,12 +147,12 @@ class AdaptiveSimulation(Result):
         """The share of simulated students whose true state is found; None for real students."""
         return (
             None
-            if np.isnan(self.results[0, 4])
-            else self._mean(self.results[:, 1] == self.results[:, 4])
+            if self.results["true_state"] is None
+            else self._mean(self.results["state"] == self.results["true_state"])
         )
 
     def describe(self) -> Summary:
-        confident = self._mean(self.results[:, 2] >= self.confidence)
+        confident = self._mean(self.results["probability"] >= self.confidence)
         facts = {
             "students": int(self.counts.sum()),
             "items asked": f"{self.mean_length:.1f} of {len(self.model.structure.items)} on "
@@ -164,7 +164,7 @@ class AdaptiveSimulation(Result):
         if self.accuracy is not None:
             facts["true state found"] = f"{self.accuracy:.1%}"
             facts["found by the full test"] = (
-                f"{self._mean(self.results[:, 3] == self.results[:, 4]):.1%}"
+                f"{self._mean(self.results['full_test_state'] == self.results['true_state']):.1%}"
             )
         return Summary("Adaptive testing", facts)
 
@@ -178,7 +178,7 @@ def simulate(
     else:
         responses, _ = match(students, model.structure, partial=True)
         model.diagnose(responses)  # Refuses impossible answers.
-        answers, counts = responses.answers, responses.counts
+        answers, counts = responses.answers, responses.weighted_counts
     stopping = (test.confidence, test.max_items)
     results = model.core.simulate_assessments(
         answers, stopping, len(counts), limits.seed_of(seed), limits.threads_of(threads)

@@ -15,8 +15,8 @@ from knowstate.blim.fitted import Fit
 from knowstate.blim.fitting import fit
 from knowstate.blim.matching import match
 from knowstate.blim.model import RATES
-from knowstate.blim.relaxation import Relaxation
-from knowstate.blim.replicates import CONVERGED, G2, POINT, X2, refit
+from knowstate.blim.relaxation import Relaxation, is_refuted
+from knowstate.blim.replicates import STATISTICS, Design, Experiment, refit
 from knowstate.errors import InputError, counted, listing
 from knowstate.files.responses import read_responses
 from knowstate.labels import Array
@@ -49,6 +49,8 @@ class Comparison(Reportable):
     criterion: str
     #: By bound, then by candidate.
     grid: tuple[tuple[Fit, ...], ...]
+    #: The bounds that the data refute. They have no say in `best`.
+    refuted: tuple[float, ...]
     #: Bounds x generators x candidates: the share of replicates won; None without a bootstrap.
     shares: Array | None = None
     replicates: int = 0
@@ -59,13 +61,21 @@ class Comparison(Reportable):
         return np.array([[getattr(each, self.criterion) for each in row] for row in self.grid])
 
     @property
+    def bound(self) -> float:
+        """The bound that decides: the lowest that the data do not refute."""
+        return min(set(self.bounds) - set(self.refuted))
+
+    @property
     def rule(self) -> str:
         """How `best` is chosen."""
-        return f"the lowest mean over the bounds of {CRITERIA[self.criterion]}"
+        return (
+            f"the lowest {CRITERIA[self.criterion]}, under the lowest bound that the data do not "
+            f"refute ({self.bound:g})"
+        )
 
     @property
     def best(self) -> Any:
-        return self.names[self._scores.mean(axis=0).argmin()]
+        return self.winners[self.bound]
 
     @property
     def winners(self) -> dict[float, Any]:
@@ -77,7 +87,8 @@ class Comparison(Reportable):
 
     @property
     def bounds_agree(self) -> bool:
-        return len(set(self.winners.values())) == 1
+        """Whether one candidate wins under every bound that the data do not refute."""
+        return all(name == self.best for bound, name in self.winners.items() if bound >= self.bound)
 
     def fit(self, name: Any = None, bound: float | None = None) -> Fit:
         """One of the fits: by default the best candidate's, under the highest bound."""
@@ -93,19 +104,19 @@ class Comparison(Reportable):
         return self.grid[self.bounds.index(bound)][self.names.index(name)]
 
     def relax(self, *, ceiling: float = 0.5, step: float = 0.05) -> Relaxation:
-        """Raise the winner's binding caps, from the lowest bound, until its rates are interior."""
-        return self.fit(bound=min(self.bounds)).relax(ceiling=ceiling, step=step)
+        """Raise the winner's caps, from the deciding bound, until they do not bind."""
+        return self.fit(bound=self.bound).relax(ceiling=ceiling, step=step)
 
     @table
     def ranking(self) -> pd.DataFrame:
-        """The candidates from best to worst, with the criterion's mean and its lead."""
-        mean = self._scores.mean(axis=0)
+        """The candidates from best to worst, by the criterion under the deciding bound."""
+        scores = self._scores[self.bounds.index(self.bound)]
         columns = {
             "candidate": list(self.names),
             "states": [len(each.structure) for each in self.grid[0]],
             "identified_parameters": [each.rank for each in self.grid[0]],
-            f"mean_{self.criterion}": mean,
-            "behind": mean - mean.min(),
+            self.criterion: scores,
+            "behind": scores - scores.min(),
         }
         return pd.DataFrame(columns).sort_values("behind", kind="stable").set_index("candidate")
 
@@ -129,6 +140,7 @@ class Comparison(Reportable):
                 "states": len(fits[at].structure),
                 **{name: getattr(fits[at], name) for name in statistics},
                 "rates_on_bound": int(fits[at].binding.sum()),
+                "refuted": bound in self.refuted,
             }
             for bound, fits, scores in zip(self.bounds, self.grid, self._scores, strict=True)
             for place, at in enumerate(scores.argsort(kind="stable"), 1)
@@ -149,11 +161,16 @@ class Comparison(Reportable):
                 f"It is too close to call: {listing(ranking.index[1:2])} is less than {CLOSE:g} "
                 "behind."
             )
-        if self.bounds_agree:
-            verdict.append("No other is ahead of it under any bound.")
-        else:
+        if self.refuted:
+            verdict.append(
+                f"The data refute a bound of {max(self.refuted):g} or less: under it, every "
+                "candidate is far worse than the best without one."
+            )
+        if not self.bounds_agree:
             winners = ", ".join(
-                f"{listing([name])} at {bound:g}" for bound, name in self.winners.items()
+                f"{listing([self.winners[bound]])} at {bound:g}"
+                for bound in self.bounds
+                if bound >= self.bound
             )
             verdict.append(
                 f"The bounds disagree: the winner is {winners}. The choice depends on how much "
@@ -167,7 +184,7 @@ class Comparison(Reportable):
                 "is reliable. A bootstrap shows how far to trust it."
             )
         if self.shares is not None:
-            own_wins = self.shares.mean(axis=0).diagonal()
+            own_wins = self.shares[self.bounds.index(self.bound)].diagonal()
             if unseen := [
                 name for name, share in zip(self.names, own_wins, strict=True) if share < 0.5
             ]:
@@ -204,7 +221,7 @@ class Comparison(Reportable):
     def to_dict(self) -> dict[str, Any]:
         found = {
             name: getattr(self, name)
-            for name in ("best", "rule", "bounds_agree", "ranking", "table")
+            for name in ("best", "rule", "bound", "refuted", "bounds_agree", "ranking", "table")
         }
         return {
             **found,
@@ -252,7 +269,8 @@ def compare(
     """Fit each named structure with all free rates capped at each of `bounds`, and rank them.
 
     Args:
-        criterion: `bic`, `aic`, `g2` or `x2`. The lowest mean over the bounds is best.
+        criterion: `bic`, `aic`, `g2` or `x2`. The lowest is best, under the lowest bound that
+            the data do not refute. If they refute all, the fits without a bound decide.
         bootstrap: Also simulate this many data sets from each fit, and count who wins them.
 
     The other options are those of `fit`.
@@ -266,7 +284,7 @@ def compare(
     replicates = (
         0
         if bootstrap == 0
-        else parallel.replicates_of(bootstrap, POINT * len(candidates), "bootstrap")
+        else parallel.replicates_of(bootstrap, STATISTICS * len(candidates), "bootstrap")
     )
     responses, structures = read_responses(responses), []
     for name, given in candidates.items():
@@ -301,21 +319,37 @@ def compare(
     options["threads"] = parallel.threads_per_task(threads, executor)
     tasks = [
         partial(fit, responses, structure, **capped(cap), **options)
-        for cap in caps
+        for cap in sorted({1.0, *caps}, reverse=True)
         for structure in structures
     ]
-    fits = iter(parallel.gather(tasks, executor))
-    comparison = Comparison(
-        tuple(candidates),
-        caps,
-        criterion,
-        tuple(tuple(next(fits) for _ in structures) for _ in caps),
-    )
+    fits = parallel.gather(tasks, executor)
+    grid = [
+        tuple(fits[first : first + len(structures)])
+        for first in range(0, len(fits), len(structures))
+    ]
+    refuted = _refuted(caps, grid[-len(caps) :], grid[0])
+    caps = (1.0, *caps) if refuted == caps else caps
+    comparison = Comparison(tuple(candidates), caps, criterion, tuple(grid[-len(caps) :]), refuted)
     return (
         _with_bootstrap(comparison, replicates, seed, threads, executor, progress)
         if replicates
         else comparison
     )
+
+
+def _refuted(
+    caps: tuple[float, ...], grid: list[tuple[Fit, ...]], uncapped: tuple[Fit, ...]
+) -> tuple[float, ...]:
+    """The first cap under which even the best candidate is far worse, and all below it.
+
+    This goes by BIC, as a large candidate could otherwise keep any cap alive by absorbing noise.
+    """
+    free = min(each.bic for each in uncapped)
+    for place, fits in enumerate(grid):
+        best = min(fits, key=lambda each: each.bic)
+        if is_refuted(best, best.bic - free):
+            return caps[place:]
+    return ()
 
 
 def bounds_of(name: str, bounds: Any) -> tuple[float, ...]:
@@ -333,31 +367,27 @@ def _with_bootstrap(
     executor: Executor | None,
     progress: bool | None,
 ) -> Comparison:
-    size, statistic = len(comparison.names), X2 if comparison.criterion == "x2" else G2
+    size, statistic = len(comparison.names), "x2" if comparison.criterion == "x2" else "g2"
+    design = Design.of(comparison.fit().responses)
     shares: list[Array] = []
     not_converged = 0
     with parallel.progress_bar(replicates * size * len(comparison.bounds), progress) as advance:
         for fits, scores in zip(comparison.grid, comparison._scores, strict=True):
             # On the same data, each criterion is G2 (or X2) plus a constant of the candidate.
-            penalties = scores - [each.x2 if statistic == X2 else each.g2 for each in fits]
+            penalties = scores - [getattr(each, statistic) for each in fits]
             rivals = [replica_of(each, starts=1) for each in fits]
             for generator in fits:
                 first = len(shares) * limits.MOST["replicates"]
-                results = refit(
-                    generator,
-                    (generator.booklets.items, generator.booklets.students),
-                    rivals,
-                    kept=0,
-                    numbers=range(first, first + replicates),
-                    seed=seed,
-                    threads=threads,
-                    executor=executor,
-                    progress=advance,
+                experiment = Experiment(
+                    generator.structure.bits, generator.point[None], design, rivals
                 )
-                totals = results[..., statistic] + penalties
+                refits = refit(
+                    experiment, range(first, first + replicates), seed, threads, executor, advance
+                )
+                totals = getattr(refits, statistic) + penalties
                 won = totals <= totals.min(axis=1, keepdims=True) + TIE
                 shares.append((won / won.sum(axis=1, keepdims=True)).mean(axis=0))
-                not_converged += int((results[..., CONVERGED] == 0).sum())
+                not_converged += int((~refits.converged).sum())
     return replace(
         comparison,
         shares=np.reshape(shares, (-1, size, size)),

@@ -9,8 +9,9 @@ import pandas as pd
 
 from knowstate import _core, limits
 from knowstate.bitsets import BitSets
+from knowstate.blim.identification import Undetermined
 from knowstate.building import Skills
-from knowstate.errors import InputError, listing
+from knowstate.errors import InputError, counted, listing
 from knowstate.labels import Array, index_of, texts
 from knowstate.responses import Responses, to_strings
 from knowstate.results import Result, Summary, immutable, table
@@ -28,6 +29,7 @@ class Diagnosis(Result):
     point: Array
     responses: Responses
     threads: int | None
+    undetermined: Undetermined
 
     def _ask(self, features: BitSets) -> "_core.Diagnosis":
         limits.within(
@@ -113,7 +115,10 @@ class Diagnosis(Result):
                 self.skills.add_prefix("skill "),
                 self.skills_undecided.add_prefix("undecided "),
             ]
-        return pd.concat(parts, axis=1).rename_axis("student")
+        frame = pd.concat(parts, axis=1).rename_axis("student")
+        open_ones = [f"item {text}" for text in texts(self.undetermined.items)]
+        open_ones += [f"skill {text}" for text in texts(self.undetermined.skills)]
+        return frame.assign(undetermined="; ".join(open_ones)) if open_ones else frame
 
     def to_dict(self) -> dict[str, Any]:
         return {"students": self.to_frame()}
@@ -126,7 +131,7 @@ class Diagnosis(Result):
 
     def describe(self) -> Summary:
         def mean(frame: pd.DataFrame) -> Array:
-            return np.average(frame, 0, self.responses.counts)
+            return np.average(frame, 0, self.responses.weighted_counts)
 
         items = {"mastery": mean(self.mastery), "ready": mean(self.ready)}
         tables = {"The class, by item": pd.DataFrame(items, index_of(self.structure.items, "item"))}
@@ -145,6 +150,15 @@ class Diagnosis(Result):
                     "A skill is undecided where every item that needs it is failed, or solved, "
                     "for other reasons."
                 )
+        for noun, labels in zip(("item", "skill"), self.undetermined, strict=True):
+            if labels:
+                rows = tables[f"The class, by {noun}"]
+                rows["flags"] = np.where(rows.index.isin(labels), "undetermined", "")
+                verdict.append(
+                    f"Mastery of {counted(len(labels), noun)} ({listing(labels)}) is undetermined: "
+                    "other values fit as well, however many students there are. Add items, or fix "
+                    "or tie the unidentified rates."
+                )
         tables["The first students"] = self._overview()[
             ["probability", "learn_next", "items"]
         ].head(10)
@@ -152,9 +166,13 @@ class Diagnosis(Result):
 
 
 def diagnose(
-    structure: Structure, point: Array, responses: Responses, threads: int | None
+    structure: Structure,
+    point: Array,
+    responses: Responses,
+    threads: int | None,
+    undetermined: Undetermined,
 ) -> Diagnosis:
-    diagnosis = Diagnosis(structure, point, responses, threads)
+    diagnosis = Diagnosis(structure, point, responses, threads, undetermined)
     impossible = np.isneginf(diagnosis.log_probability)
     if impossible.any():
         row = int(impossible.argmax())

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from knowstate import _core, flags
+from knowstate import _core, flags, limits
 from knowstate.blim import goodness
-from knowstate.blim.identification import Identification, identify
+from knowstate.blim.identification import Identification, Undetermined, identify, undetermined
 from knowstate.blim.model import RATES, Model
 from knowstate.blim.replicates import Candidate
 from knowstate.errors import counted, listing
@@ -30,10 +30,8 @@ if TYPE_CHECKING:
     from knowstate.blim.relaxation import Relaxation
 
 METHODS = {"ml": "maximum likelihood", "md": "minimum discrepancy", "mdml": "MDML"}
-SATURATED = (
-    "Whether the structure fits cannot be tested: it has a parameter for everything that the "
-    "answers could show."
-)
+#: Fewer students than this, among those who answered two items, would let any structure pass.
+FEWEST_STUDENTS = 30
 
 
 class Setup(NamedTuple):
@@ -126,14 +124,38 @@ class Fit(Model, Reportable):
         return float(np.log(self.responses.students)) * self.rank - 2 * self.log_likelihood
 
     @cached_property
+    def untestable(self) -> str:
+        """Why no test can say whether the structure fits; empty if one can."""
+        responses = self.responses
+        if self.setup.method != "ml":
+            return "only a fit by maximum likelihood can be tested"
+        if (responses.counts % 1).any():
+            return (
+                "the counts are no whole numbers of students; if they are sampling weights, read "
+                "them with weight= and not as counts"
+            )
+        if self.degrees_of_freedom < 1:
+            return "it has a parameter for everything that the answers could show"
+        if responses.counts[(responses.answers >= 0).sum(axis=1) > 1].sum() < FEWEST_STUDENTS:
+            return f"fewer than {FEWEST_STUDENTS} students answered two items or more"
+        return ""
+
+    @cached_property
+    def margins(self) -> "_core.Margins":
+        limits.within("numbers in one result", 6 * len(self.structure.items) ** 2)
+        return frozen(self.core.margins((self.booklets.patterns, self.booklets.counts)))
+
+    @cached_property
     def chi_square_objection(self) -> str:
         """Why G2 does not follow a chi-square distribution here; empty if it does."""
         rules = self.setup.rules
         on_bound = flags.on_cap(self.rates, rules) | flags.on_floor(self.rates, rules)
         if self.setup.method != "ml" or rules.table[..., YES:].any() or not self.converged:
             return "the fit is not at the maximum of the likelihood"
-        if self.degrees_of_freedom < 1:
-            return "no degrees of freedom are left"
+        if self.untestable:
+            return self.untestable
+        if self.responses.weights is not None:
+            return "the students have sampling weights"
         if goodness.is_sparse(self, self.booklets):
             return "too many response patterns are rare"
         if (on_bound & ~self.identification.rates).any() or self.flags["uninformative"].any():
@@ -157,7 +179,7 @@ class Fit(Model, Reportable):
     @table
     def pair_residuals(self) -> pd.DataFrame:
         """Per pair of items: students with both right, and the covariance left over, in SDs."""
-        return goodness.pair_residuals(self, self.booklets)
+        return goodness.pair_residuals(self.margins, self.structure.items)
 
     @table
     def discrepancies(self) -> pd.DataFrame:
@@ -168,6 +190,9 @@ class Fit(Model, Reportable):
         return pd.DataFrame({"students": np.bincount(distances, self.booklets.counts)}).rename_axis(
             "distance"
         )
+
+    def _undetermined(self) -> Undetermined:
+        return undetermined(self.structure, self.identification)
 
     def bootstrap(
         self,
@@ -180,9 +205,10 @@ class Fit(Model, Reportable):
         executor: Executor | None = None,
         progress: bool | None = None,
     ) -> "Bootstrap":
-        """Simulate from this fit and refit under the same constraints, `replicates` times.
+        """Test whether the structure fits, and give each rate an interval.
 
-        Each student keeps their missing answers. A replicate's first start is near this fit.
+        The test simulates from this fit and refits, `replicates` times. Each student keeps their
+        missing answers and their weight. The intervals come from the rates' posterior.
         """
         from knowstate.blim.bootstrap import bootstrap
 
@@ -230,7 +256,11 @@ class Fit(Model, Reportable):
 
     def doubts(self) -> list[str]:
         """What is doubtful about the estimates, and what to do about it."""
-        lines = [] if self.converged else ["The search did not converge. Raise max_iterations."]
+        lines = []
+        if self.stop_reason == "iteration limit":
+            lines.append("The search did not converge. Raise max_iterations.")
+        if self.stop_reason == "step failed":
+            lines.append("The search did not converge: a step lowered the likelihood.")
         if self.starts_agreeing == 1 < self.setup.search.starts:
             lines.append(
                 "Only one start reached this likelihood, so a higher one may exist. Try more "
@@ -262,20 +292,15 @@ class Fit(Model, Reportable):
         )
 
     def describe(self) -> Summary:
-        if self.setup.method != "ml":
-            verdict = (
-                "Whether the structure fits is untested: only a fit by maximum likelihood can "
-                "be tested."
-            )
-        elif self.degrees_of_freedom < 1:
-            verdict = SATURATED
+        if self.untestable:
+            verdict = cannot_test(self.untestable)
         elif self.p_value is None:
             verdict = (
                 "Whether the structure fits is untested: chi-square does not apply, as "
                 f"{self.chi_square_objection}. Run the bootstrap to find out."
             )
         else:
-            verdict = judge(self.p_value, "chi-square")
+            verdict = judge(self, self.p_value, "chi-square")
         tables = {"Items": self.items, "Likeliest states": self.likeliest_states()}
         return Summary(
             f"Knowledge structure, fitted by {METHODS[self.setup.method]}",
@@ -308,12 +333,17 @@ class Fit(Model, Reportable):
         return dict(self.setup.options)
 
 
-def judge(p_value: float, test: str) -> str:
-    if p_value < 0.05:
+def cannot_test(reason: str) -> str:
+    return f"Whether the structure fits cannot be tested: {reason}."
+
+
+def judge(fit: Fit, p_value: float, test: str) -> str:
+    evidence = f"({test} p = {p_value:.2g})"
+    if p_value > 0.05:
+        return f"The structure fits: the answers give no reason to reject it {evidence}."
+    if (fit.binding & (fit.setup.rules.table[..., UPPER] < 1)).any():
         return (
-            f"The structure does not fit these answers ({test} p = {p_value:.2g}). The residuals "
-            "show where; revise it or compare others."
+            f"The structure does not fit these answers under these caps {evidence}. Raise the caps "
+            "that bind, to see whether they or the structure are at fault."
         )
-    return (
-        f"The structure fits: the answers give no reason to reject it ({test} p = {p_value:.2g})."
-    )
+    return f"The structure does not fit these answers {evidence}. Revise it, or compare others."

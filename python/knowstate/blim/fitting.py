@@ -1,6 +1,5 @@
 """Fitting a structure to responses."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,11 @@ import numpy as np
 from knowstate import _core, limits
 from knowstate.blim.diagnosis import diagnose
 from knowstate.blim.fitted import METHODS, Fit, Setup
+from knowstate.blim.identification import Undetermined
 from knowstate.blim.matching import match
 from knowstate.blim.model import RATES, Model
 from knowstate.errors import InputError
+from knowstate.files.responses import read_responses
 from knowstate.responses import Responses
 from knowstate.rules import LOWER, PerLabel, PerRate, make_rules
 from knowstate.search import (
@@ -42,6 +43,7 @@ def fit(
     bounds: PerRate = None,
     fixed: PerRate = None,
     ties: PerRate = None,
+    weight: str | None = None,
     solver: str = "exact",
     starts: int | None = None,
     seed: int = 0,
@@ -59,12 +61,13 @@ def fit(
         priors, bounds, fixed: By rate, `(yes, no)` counts, `(lower, upper)`, or a value; each for
             all items or as a mapping by item. For example `fixed={"guess": {"a": 0.25}}`.
         ties: By rate, `"all"` or lists of items that share it: `{"slip": [["a", "b"]]}`.
+        weight: The column of sampling weights, as for `read_responses`.
         solver: `exact` for the bounded M-step, or `barrier` for the log-barrier.
         starts: 32 for `ml` and 1 otherwise. The first is plain and the rest are drawn from `seed`.
         tolerance: Stop when less than this is left to gain in log-likelihood.
         threads: All cores by default. The result does not depend on it.
     """
-    responses, structure = match(responses, structure)
+    responses, structure = match(read_responses(responses, weight=weight), structure)
     limits.one_of("method", method, METHODS)
     limits.one_of("solver", solver, SOLVERS)
     starts = (STARTS if method == "ml" else 1) if starts is None else starts
@@ -100,19 +103,12 @@ def fit_as(
     candidate = setup.candidate(structure)
     candidate = candidate.starting_from(warm) if warm else candidate
     found = _core.blim_fit(
-        (responses.answers, responses.counts), candidate, limits.threads_of(threads)
+        (responses.answers, responses.weighted_counts), candidate, limits.threads_of(threads)
     )
-    point = np.concatenate([found["point"][candidate.slots], found["point"][-len(structure) :]])
+    point = candidate.untied(found["point"])
     climb = found["climb"]
     if climb[STOP] == IMPOSSIBLE:
-        present = responses.counts > 0
-        rows = replace(
-            responses,
-            answers=responses.answers[present],
-            counts=responses.counts[present],
-            row_labels=responses.index[present],
-        )
-        diagnose(structure, point, rows, threads)
+        diagnose(structure, point, responses.take(responses.counts > 0), threads, Undetermined())
         raise InputError(
             "rates of exactly 0 or 1 keep some answers from their nearest states; allow the "
             "rates some room"

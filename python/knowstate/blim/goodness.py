@@ -1,6 +1,7 @@
 """Where a model and its data differ, and whether chi-square may judge that."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ class Booklets(NamedTuple):
 
     @classmethod
     def of(cls, responses: Responses) -> "Booklets":
-        patterns, counts = _core.distinct_patterns((responses.answers, responses.counts))
+        patterns, counts = _core.distinct_patterns((responses.answers, responses.weighted_counts))
         seen = BitSets.pack(patterns >= 0)
         is_new = np.append(True, (seen.words[1:] != seen.words[:-1]).any(axis=1))
         of_pattern = is_new.cumsum() - 1
@@ -81,33 +82,12 @@ def pattern_residuals(model: Model, booklets: Booklets) -> pd.DataFrame:
     )
 
 
-def pair_residuals(model: Model, booklets: Booklets) -> pd.DataFrame:
-    def together(marks: Array, weights: Array) -> Array:
-        return (marks.T * weights) @ marks
-
-    slip, guess = model.rates
-    in_state = np.where(model.structure.bits.unpack(), 1 - slip, guess)
-    chance, chance_right = together(in_state, model.probability), model.probability @ in_state
-    students = together(booklets.items, booklets.students)
-    pairs = np.nonzero(np.triu(students, 1))
-    right = booklets.patterns == 1
-    observed = together(right, booklets.counts)[pairs]
-    alone = (right.T * booklets.counts) @ (booklets.patterns >= 0)
-    students, expected = students[pairs], chance[pairs]
-    first, second = (chance_right[side] for side in pairs)
-    # Comparing covariances leaves out what each item's own difficulty explains.
-    excess = (
-        observed / students
-        - alone[pairs] * alone.T[pairs] / students**2
-        - (expected - first * second)
-    )
-    residual = excess * np.sqrt(
-        students / np.maximum(first * (1 - first) * second * (1 - second), 1e-12)
-    )
-    items = index_of(model.structure.items)
-    names = pd.MultiIndex.from_arrays([items[pairs[0]], items[pairs[1]]], names=["item", "other"])
-    return _largest_first(
-        pd.DataFrame(
-            {"observed": observed, "expected": students * expected, "residual": residual}, names
-        )
-    )
+def pair_residuals(margins: "_core.Margins", items: Sequence[Any]) -> pd.DataFrame:
+    pairs, labels = np.nonzero(np.triu(margins["students"], 1)), index_of(items)
+    names = pd.MultiIndex.from_arrays([labels[side] for side in pairs], names=["item", "other"])
+    columns = {
+        "observed": margins["observed"][pairs],
+        "expected": margins["expected"][pairs],
+        "residual": margins["residuals"][pairs],
+    }
+    return _largest_first(pd.DataFrame(columns, names))

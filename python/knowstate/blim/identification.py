@@ -6,13 +6,14 @@ is a unit column, a guess moves probability from each state that lacks the item 
 the item, and a slip does the reverse. So the rank is exact, and no pattern is ever listed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knowstate.bitsets import BitSets
 from knowstate.labels import Array
 from knowstate.rules import LOWER, Rules
+from knowstate.structure import Structure
 
 #: The most entries of the Jacobian that are held at once.
 ENTRIES = 4_000_000
@@ -28,6 +29,24 @@ class Identification(NamedTuple):
     states: Array
     #: False if the structure is too large to account for the missing answers: `rank` may be less.
     exact: bool
+    #: A change in the states' probabilities, in general position, that the rates can make up for.
+    drift: Array
+
+
+class Undetermined(NamedTuple):
+    """The items and skills whose mastery differs between models that fit equally well."""
+
+    items: tuple[Any, ...] = ()
+    skills: tuple[Any, ...] = ()
+
+
+def undetermined(structure: Structure, found: Identification) -> Undetermined:
+    def moved(labels: tuple[Any, ...], holders: BitSets) -> tuple[Any, ...]:
+        change = found.drift[found.states] @ holders.like(holders.words[found.states]).unpack()
+        return tuple(labels[at] for at in np.flatnonzero(np.abs(change) > 1e-6))
+
+    items, skills = moved(structure.items, structure.bits), structure.skills
+    return Undetermined(items, moved(skills.names, skills.certain) if skills else ())
 
 
 class _Jacobian:
@@ -124,7 +143,9 @@ def _one_booklet(jacobian: _Jacobian, items: Array) -> tuple[int, Array, Array]:
             kinds, moved, len(known)
         )
     rank = len(known) - 1 + int(jacobian.free.sum()) - null.shape[1]
-    return rank, null, ((np.abs(shift) > 1e-6) | (sharing > 1))[kinds]
+    # States that these items cannot tell apart may also trade probability among themselves.
+    trades = np.random.default_rng(2).normal(size=len(kinds))
+    return rank, null, trades + ((shift - np.bincount(kinds, trades)) / sharing)[kinds]
 
 
 def _many_booklets(jacobian: _Jacobian, booklets: Array) -> tuple[int, Array, Array]:
@@ -150,7 +171,7 @@ def _many_booklets(jacobian: _Jacobian, booklets: Array) -> tuple[int, Array, Ar
     return (
         rank,
         null[: jacobian.parameters],
-        _is_moved(null[jacobian.parameters :]),
+        null[jacobian.parameters :] @ np.random.default_rng(1).uniform(0.5, 1.5, null.shape[1]),
     )
 
 
@@ -162,10 +183,10 @@ def identify(states: BitSets, rules: Rules, booklets: Array) -> Identification:
     is_whole = bool((booklets == seen).all(axis=1).any())
     is_small = jacobian.parameters + len(jacobian.members) <= MOST_WITH_BOOKLETS
     if is_whole or not is_small:
-        rank, null, open_states = _one_booklet(jacobian, np.flatnonzero(seen))
+        rank, null, drift = _one_booklet(jacobian, np.flatnonzero(seen))
     else:
         shuffled = np.random.default_rng(0).permutation(booklets)
         largest_first = np.argsort(-shuffled.sum(axis=1), kind="stable")
-        rank, null, open_states = _many_booklets(jacobian, shuffled[largest_first])
+        rank, null, drift = _many_booklets(jacobian, shuffled[largest_first])
     open_rates = _is_moved(null)[jacobian.slots]
-    return Identification(rank, open_rates, open_states, is_whole or is_small)
+    return Identification(rank, open_rates, np.abs(drift) > 1e-6, is_whole or is_small, drift)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from knowstate import _core, limits
 from knowstate.blim.diagnosis import Diagnosis, diagnose
+from knowstate.blim.identification import Undetermined
 from knowstate.blim.matching import match
 from knowstate.errors import InputError, listing
 from knowstate.files.structures import read_structure
@@ -103,7 +104,14 @@ class Model(Result, Saveable):
         if isinstance(responses, Mapping) and not any(map(np.iterable, responses.values())):
             responses = pd.DataFrame([responses])
         responses, structure = match(responses, self.structure, partial=True)
-        return diagnose(structure, self.point, responses, limits.threads_of(threads))
+        found = self._undetermined()
+        if structure.items != self.structure.items:  # The responses named them, by position.
+            names = dict(zip(self.structure.items, structure.items, strict=True))
+            found = found._replace(items=tuple(names[item] for item in found.items))
+        return diagnose(structure, self.point, responses, limits.threads_of(threads), found)
+
+    def _undetermined(self) -> Undetermined:
+        return Undetermined()
 
     def adaptive_test(
         self, *, confidence: float = 0.9, max_items: int | None = None

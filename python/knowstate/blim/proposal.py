@@ -83,6 +83,7 @@ def propose(
     if not judging.any() or not proposing.any():
         raise InputError(f"held_out={held_out} leaves no students on one side")
 
+    proposing = replace(responses, counts=proposing).weighted_counts
     right, wrong = responses.answers == 1, responses.answers == 0
     together = ((right | wrong).T * proposing) @ (right | wrong)
     against = np.divide(
@@ -110,13 +111,7 @@ def propose(
         raise InputError(
             f"the answers suggest no structure of at most {max_states:,} states; raise max_states"
         )
-    rows = judging > 0
-    others = replace(
-        responses,
-        answers=responses.answers[rows],
-        counts=judging[rows],
-        row_labels=responses.index[rows],
-    )
+    others = replace(responses, counts=judging).take(judging > 0)
     return Proposal(tuple(chosen.values()), misfits[list(chosen)], others)
 
 

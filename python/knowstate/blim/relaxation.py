@@ -9,6 +9,8 @@ from knowstate import limits
 from knowstate.blim.fitted import Fit
 from knowstate.blim.fitting import fit_as
 from knowstate.errors import listing
+from knowstate.flags import ON_BOUND
+from knowstate.labels import Array
 from knowstate.results import Result, Summary, immutable, table
 from knowstate.rules import UPPER
 from knowstate.search import (
@@ -25,13 +27,15 @@ class Relaxation(Result):
 
     @property
     def fit(self) -> Fit:
-        """The last fit, in which no cap below the ceiling binds."""
+        """The last fit. No cap below the ceiling binds in it, nor any that the data refute."""
         return self.fits[-1]
 
     @property
     def noisy_items(self) -> list[Any]:
-        """The items that still have a rate on its cap."""
-        stuck = self.fit.binding.any(axis=0)
+        """The items with a rate that reaches the ceiling."""
+        stuck = ((self.fit.rates >= self.ceiling - ON_BOUND) & ~self.fit.setup.rules.fixed).any(
+            axis=0
+        )
         return self.fit.items.index[stuck].tolist()
 
     @table
@@ -46,8 +50,7 @@ class Relaxation(Result):
         verdict = "No free rate presses against its cap now."
         if self.noisy_items:
             verdict = (
-                f"Too noisy, with a rate still on a cap of {self.ceiling:g} or more: "
-                f"{listing(self.noisy_items)}."
+                f"Too noisy, with a rate of {self.ceiling:g} or more: {listing(self.noisy_items)}."
             )
         return Summary(
             "Caps raised until they do not bind",
@@ -57,16 +60,36 @@ class Relaxation(Result):
         )
 
 
+def is_refuted(capped: Fit, cost: float) -> bool:
+    """Whether caps cost more, in twice the log-likelihood, than chance could if they were true."""
+    from scipy.special import chdtri
+
+    binding = max(1, int(capped.binding.sum()))
+    inflation = capped.responses.students / capped.responses.effective_students
+    return bool(cost > inflation * chdtri(binding, 0.01))
+
+
 def relax(fit: Fit, ceiling: float, step: float, threads: int | None) -> Relaxation:
     ceiling, step = limits.number("ceiling", ceiling), limits.number("step", step, 1e-3)
+    options = fit.setup.options + describe_options(relax=f"ceiling={ceiling}, step={step}")
+
+    def caps_of(fit: Fit) -> Array:
+        return fit.setup.rules.table[..., UPPER]
+
+    def raised(fit: Fit, which: Array, caps: Array | float) -> Fit:
+        table = fit.setup.rules.table.copy()
+        table[..., UPPER] = np.where(which, caps, caps_of(fit))
+        setup = fit.setup._replace(rules=fit.setup.rules._replace(table=table), options=options)
+        return fit_as(fit.responses, fit.structure, setup, threads, warm=fit)
+
     fits = [fit]
-    while True:
-        rules = fits[-1].setup.rules
-        binding = fits[-1].binding & (rules.table[..., UPPER] < ceiling)
-        if not binding.any():
-            return Relaxation(tuple(fits), ceiling)
-        raised = rules.table.copy()
-        raised[binding, UPPER] = np.minimum((raised[binding, UPPER] + step).round(12), ceiling)
-        options = fit.setup.options + describe_options(relax=f"ceiling={ceiling}, step={step}")
-        setup = fit.setup._replace(rules=rules._replace(table=raised), options=options)
-        fits.append(fit_as(fit.responses, fit.structure, setup, threads, warm=fits[-1]))
+    while (binding := fit.binding & (caps_of(fit) < ceiling)).any():
+        fits.append(
+            fit := raised(fit, binding, np.minimum((caps_of(fit) + step).round(12), ceiling))
+        )
+    # A ceiling that the data refute would distort the other items' rates too.
+    if fit.binding.any():
+        free = raised(fit, ~fit.setup.rules.fixed, 1)
+        if is_refuted(fit, 2 * (free.log_likelihood - fit.log_likelihood)):
+            fits.append(free)
+    return Relaxation(tuple(fits), ceiling)

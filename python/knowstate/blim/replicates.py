@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from knowstate import _core, limits, parallel
 from knowstate.bitsets import BitSets
+from knowstate.blim.goodness import Booklets
 from knowstate.blim.model import Model
 from knowstate.errors import InputError
 from knowstate.labels import Array
+from knowstate.responses import Responses
 from knowstate.rules import Rules
 from knowstate.search import Search
 
-#: A refit's results start with these, and go on with its point.
-LOG_LIKELIHOOD, G2, X2, CONVERGED, POINT = range(5)
+#: The numbers that are kept of each refit, besides its point.
+STATISTICS = 7
 
 
 class Candidate(NamedTuple):
@@ -35,53 +37,86 @@ class Candidate(NamedTuple):
         slots, table = rules.parameters()
         return cls(states, slots.ravel(), table, search)
 
+    def untied(self, points: Array) -> Array:
+        """From the core's points, in which tied rates are one, to a model's."""
+        return np.concatenate([points[..., self.slots], points[..., len(self.rules) :]], axis=-1)
+
     def starting_from(self, model: Model) -> "Candidate":
         rates = np.empty(len(self.rules))
         rates[self.slots] = model.rates.ravel()
         return self._replace(warm=np.concatenate([rates, model.probability]))
 
 
-def _run(
-    generator: tuple[BitSets, Array],
-    design: tuple[Array, Array],
-    candidates: Sequence[Candidate],
-    kept: int,
-    replicates: tuple[int, int, int],
-    threads: int | None,
-    progress: parallel.Progress,
-) -> Array:
-    return _core.blim_refit(
-        _core.Blim(*generator), design, candidates, kept, replicates, threads, progress
-    )
+class Design(NamedTuple):
+    """Groups of students who answer the same items and have the same sampling weight."""
+
+    booklets: BitSets
+    students: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, responses: Responses) -> "Design":
+        require_whole_counts(responses.counts)
+        limits.within("students to simulate", responses.students)
+        if responses.weights is None:
+            booklets = Booklets.of(responses)
+            return cls(
+                BitSets.pack(booklets.items), booklets.students, np.ones(len(booklets.items))
+            )
+        rows = responses.take(responses.weighted_counts > 0)
+        return cls(BitSets.pack(rows.answers >= 0), rows.counts, np.asarray(rows.weights))
+
+
+class Experiment(NamedTuple):
+    """What is simulated, what is fitted to it, and what is kept of each fit."""
+
+    states: BitSets
+    #: The replicates are simulated from these rows in turn.
+    points: Array
+    design: Design
+    candidates: Sequence[Candidate]
+    with_misfit: bool = False
+    with_points: bool = False
+
+
+class Refits(NamedTuple):
+    """Replicates x candidates; `points` has a further axis."""
+
+    log_likelihood: Array
+    g2: Array
+    x2: Array
+    converged: Array
+    #: The sum of the squared residuals of items and pairs; and the worst pair's and item's.
+    misfit: Array
+    worst_pair: Array
+    worst_item: Array
+    points: Array
+
+
+def _run(experiment: Experiment, *where: Any) -> dict[str, Array]:
+    return _core.blim_refit(experiment, *where)
 
 
 def refit(
-    generator: Model,
-    booklets: tuple[Array, Array],
-    candidates: Sequence[Candidate],
-    *,
-    kept: int,
+    experiment: Experiment,
     numbers: range,
     seed: int,
     threads: int | None,
     executor: Executor | None,
     progress: parallel.Progress,
-) -> Array:
-    """Replicates x candidates x results, with `kept` values of each point.
-
-    `booklets` are the sets of items that students answer, and how many students answer each.
-    """
-    items, students = booklets
-    limits.within("students to simulate", students.sum())
-    design = (items.astype(np.int8) - 1, students)
-    run = partial(_run, (generator.structure.bits, generator.point), design, candidates, kept)
-    rows = parallel.run_replicates(run, numbers, seed, threads, executor, progress)
-    return rows.reshape(len(numbers), len(candidates), POINT + kept)
+) -> Refits:
+    parts = parallel.run_replicates(
+        partial(_run, experiment), numbers, seed, threads, executor, progress
+    )
+    shape = len(numbers), len(experiment.candidates)
+    found = {name: np.concatenate([part[name] for part in parts]) for name in Refits._fields}
+    points = found.pop("points").reshape(*shape, -1)
+    return Refits(**{name: values.reshape(shape) for name, values in found.items()}, points=points)
 
 
 def require_whole_counts(counts: Array) -> None:
     if (counts % 1).any():
         raise InputError(
-            f"a count of {counts[counts % 1 > 0][0]:g} is no whole number of students, which "
-            "this needs"
+            f"a count of {counts[counts % 1 > 0][0]:g} is no whole number of students; if the "
+            "counts are sampling weights, name their column with weight="
         )

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from knowstate import limits, parallel
+from knowstate.bitsets import BitSets
 from knowstate.blim.comparison import BOUNDS, bounds_of
 from knowstate.blim.model import RATES, Model
-from knowstate.blim.replicates import CONVERGED, G2, POINT, X2, Candidate, refit
+from knowstate.blim.replicates import STATISTICS, Candidate, Design, Experiment, Refits, refit
 from knowstate.errors import InputError, counted
 from knowstate.labels import Array
 from knowstate.results import Result, Summary, immutable, table
@@ -36,14 +37,14 @@ class Study(Result):
     structures: tuple[Structure, ...]
     true_bounds: tuple[float, ...]
     fit_bounds: tuple[float, ...]
-    #: True bounds x data sets x fit bounds x candidates x (log-likelihood, G2, X2, converged).
-    results: Array
+    #: True bounds x data sets x fit bounds x candidates, without the points.
+    refits: Refits
     #: True bounds x fit bounds x candidates x parameters: the mean over the data sets.
     estimates: Array
 
     @property
     def not_converged(self) -> int:
-        return int((self.results[..., CONVERGED] == 0).sum())
+        return int((~self.refits.converged).sum())
 
     @table
     def candidates(self) -> pd.DataFrame:
@@ -58,7 +59,7 @@ class Study(Result):
     @table
     def table(self) -> pd.DataFrame:
         """`p0`, the share of data sets that the first candidate wins, and mean statistics."""
-        statistics = np.moveaxis(self.results[..., [G2, X2]], (1, 3), (3, 4))
+        statistics = np.moveaxis(np.stack([self.refits.g2, self.refits.x2], -1), (1, 3), (3, 4))
         levels = [self.true_bounds, self.fit_bounds, ["g2", "x2"]]
         rows = pd.MultiIndex.from_product(levels, names=["true_bound", "fit_bound", "statistic"])
         frame = pd.DataFrame(
@@ -113,8 +114,8 @@ class Study(Result):
 
     def describe(self) -> Summary:
         facts = {
-            "data sets per noise level": self.results.shape[1],
-            "fits": self.results[..., 0].size,
+            "data sets per noise level": self.refits.g2.shape[1],
+            "fits": self.refits.g2.size,
         }
         verdict = [
             f"p0 is the share of data sets in which {self.names[0]!r} has the lowest statistic."
@@ -195,32 +196,32 @@ def recovery_study(
         for each in structures.values()
     ]
     kept = 2 * items + states
-    data_sets = parallel.replicates_of(data_sets, len(candidates) * (POINT + kept), "data_sets")
-    design = (np.ones((1, items), bool), np.array([float(limits.whole("students", students))]))
-    results, estimates = [], []
+    data_sets = parallel.replicates_of(
+        data_sets, len(candidates) * (STATISTICS + kept), "data_sets"
+    )
+    students = limits.whole("students", students, 1, limits.MOST["students to simulate"])
+    design = Design(
+        BitSets.pack(np.ones((1, items), bool)), np.array([students], float), np.ones(1)
+    )
+    shape, results, estimates = (len(caps), len(structures)), [], []
     with parallel.progress_bar(data_sets * len(noise), progress) as advance:
         for level, generator in enumerate(generators):
             first = level * limits.MOST["replicates"]
-            rows = refit(
-                generator,
-                design,
-                candidates,
-                kept=kept,
-                numbers=range(first, first + data_sets),
-                seed=seed,
-                threads=threads,
-                executor=executor,
-                progress=advance,
-            ).reshape(data_sets, len(caps), len(structures), -1)
-            results.append(rows[..., :POINT].copy())
-            estimates.append(rows[..., POINT:].mean(axis=0))
+            experiment = Experiment(
+                truth.bits, generator.point[None], design, candidates, with_points=True
+            )
+            *statistics, points = refit(
+                experiment, range(first, first + data_sets), seed, threads, executor, advance
+            )
+            results.append([values.reshape(data_sets, *shape) for values in statistics])
+            estimates.append(points.mean(axis=0).reshape(*shape, kept))
     return Study(
         generators,
         tuple(structures),
         tuple(structures.values()),
         noise,
         caps,
-        np.array(results),
+        Refits._make([*map(np.array, zip(*results, strict=True)), np.empty(0)]),
         np.array(estimates),
     )
 

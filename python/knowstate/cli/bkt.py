@@ -37,6 +37,11 @@ FITTING = bundle(
         default="learned",
         help="'none' is maximum likelihood.",
     ),
+    click.option(
+        "--covariates",
+        type=INPUT,
+        help="A table of numbers per skill, for learned priors to follow.",
+    ),
     *shared.CAPS,
     shared.MONOTONE,
     click.option("--forgetting", is_flag=True, help="Also fit a rate of forgetting."),

@@ -15,6 +15,7 @@ READING = bundle(
     "reading",
     click.option("--student", metavar="COLUMN", help="Column of student ids."),
     click.option("--count", metavar="COLUMN", help="Column of pattern counts."),
+    click.option("--weight", metavar="COLUMN", help="Column of sampling weights."),
     click.option("--item", metavar="COLUMN", help="Column of items, in a long table."),
     click.option("--answer", metavar="COLUMN", help="Column of answers, in a long table."),
     *shared.FILE_FORM,

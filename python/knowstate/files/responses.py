@@ -31,7 +31,8 @@ STUDENT = (
     "id",
 )
 ROW_NUMBER = ("", "Unnamed: 0")
-COUNT = ("count", "counts", "frequency", "freq", "weight", "weights", "n")
+COUNT = ("count", "counts", "frequency", "freq", "n")
+WEIGHT = ("weight", "weights")
 ITEM = ("item", "item_id", "question", "question_id", "problem", "problem_id")
 ANSWER = ("correct", "score", "answer", "response")
 PATTERN = ("pattern", "patterns", "response_pattern")
@@ -46,6 +47,7 @@ def read_responses(
     *,
     student: str | None = None,
     count: str | None = None,
+    weight: str | None = None,
     item: str | None = None,
     answer: str | None = None,
     decimal: str | None = None,
@@ -60,6 +62,8 @@ def read_responses(
     was read.
     """
     if isinstance(source, Responses):
+        if weight is not None:
+            raise InputError("these responses are already read; pass weight= to read_responses")
         return source
     if is_text_file(source):
         text, encoding = read_utf8(Path(source), encoding)
@@ -105,7 +109,14 @@ def read_responses(
             and _holds_answers(table, counts)
         ):
             counts = None
-        responses = _read_rows(table, students, counts, decimal)
+        weights = column(weight, "weight", WEIGHT)
+        if (
+            weight is None
+            and weights is not None
+            and (weights == counts or _holds_answers(table, weights))
+        ):
+            weights = None
+        responses = _read_rows(table, students, counts, weights, decimal)
     layout, *columns = responses.notes
     notes = (f"{table.source} as {layout}", *table.notes, *columns)
     return _checked(replace(responses, notes=notes), table.source)
@@ -165,7 +176,11 @@ def _read_long(table: Table, *places: int) -> Responses:
 
 
 def _read_rows(
-    table: Table, students: int | None, counts: int | None, decimal: str | None
+    table: Table,
+    students: int | None,
+    counts: int | None,
+    sampling: int | None,
+    decimal: str | None,
 ) -> Responses:
     """A row per student or per pattern."""
     places = list(range(len(table.names)))
@@ -189,9 +204,14 @@ def _read_rows(
             and (place == 0 or not len(table.coded(place).labels))
         ]
         places = [place for place in places if place not in unnamed]
-        if students is None and places and places[0] != counts and _holds_ids(table, places[0]):
+        if (
+            students is None
+            and places
+            and places[0] not in (counts, sampling)
+            and _holds_ids(table, places[0])
+        ):
             students = places[0]
-        places = [place for place in places if place not in (students, counts)]
+        places = [place for place in places if place not in (students, counts, sampling)]
         if students is None and unnamed[:1] == [0] and len(table.coded(0).labels):
             students = 0
         if students is not None:
@@ -234,7 +254,12 @@ def _read_rows(
     if students is not None:
         row_labels = table.coded(students).values().rename("student")
         notes.append(f"students from {table.names[students]!r}")
-    return Responses(answers, weights, items, named, row_labels, tuple(notes))
+    shares = None
+    if sampling is not None:
+        shares = read_numbers(table, sampling, decimal)
+        shares = shares / max(np.average(shares, weights=weights + 1e-300), 1e-300)
+        notes.append(f"sampling weights from {table.names[sampling]!r}")
+    return Responses(answers, weights, items, named, row_labels, tuple(notes), weights=shares)
 
 
 def _holds_answers(table: Table, place: int) -> bool:

@@ -12,6 +12,7 @@ from knowstate import __version__, bkt, blim, limits
 from knowstate.bitsets import BitSets
 from knowstate.bkt.fitted import Setup as BktSetup
 from knowstate.bkt.rates import PARTS, RATES, Classes, Part, Rates, Variant
+from knowstate.bkt.verdict import Checks
 from knowstate.blim.fitted import Setup as BlimSetup
 from knowstate.blim.model import RATES as BLIM_RATES
 from knowstate.building import Skills
@@ -40,7 +41,7 @@ def load(path: Path) -> Any:
     text = read_bytes(pathlib.Path(path)).removeprefix(b"\xef\xbb\xbf")
     try:
         version = msgspec.json.decode(text, type=schema.Envelope).version
-        if version == schema.VERSION:
+        if 1 <= version <= schema.VERSION:
             return _restore(msgspec.json.decode(text, type=schema.File).content)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise InputError(
@@ -48,7 +49,7 @@ def load(path: Path) -> Any:
         ) from None
     advice = "; it comes from a newer knowstate, so upgrade" * (version > schema.VERSION)
     raise InputError(
-        f"{path} has format version {version}, and this knowstate reads version "
+        f"{path} has format version {version}, and this knowstate reads versions 1 to "
         f"{schema.VERSION}{advice}"
     )
 
@@ -182,13 +183,17 @@ _BLIM_RESULTS = ("log_likelihood", "g2", "x2", "iterations", "stop_reason", "sta
 
 @_store.register
 def _store_blim_fit(fit: blim.Fit) -> schema.BlimFit:
+    patterns, counts, weights = fit.booklets.patterns, fit.booklets.counts, fit.responses.weights
+    if weights is not None:
+        patterns, counts = fit.responses.answers, fit.responses.counts
     return schema.BlimFit(
         model=_store_blim_model(fit),
         rules=_store_rules(fit.setup.rules, fit.setup.search, fit.setup.options),
         method=fit.setup.method,  # type: ignore[arg-type]
         solver=fit.setup.solver,  # type: ignore[arg-type]
-        patterns=to_strings(fit.booklets.patterns).tolist(),
-        counts=fit.booklets.counts.tolist(),
+        patterns=to_strings(patterns).tolist(),
+        counts=counts.tolist(),
+        weights=None if weights is None else weights.tolist(),
         notes=list(fit.responses.notes),
         dropped=fit.responses.dropped,
         evidence=_named(BLIM_RATES, fit.evidence),
@@ -200,7 +205,12 @@ def _store_blim_fit(fit: blim.Fit) -> schema.BlimFit:
 def _restore_blim_fit(saved: schema.BlimFit) -> blim.Fit:
     model = _restore_blim_model(saved.model)
     items = model.structure.items
-    _require(len(saved.patterns) == len(saved.counts), "each pattern needs its count")
+    _require(
+        len(saved.patterns)
+        == len(saved.counts)
+        == len(saved.counts if saved.weights is None else saved.weights),
+        "each pattern needs its count",
+    )
     answers = from_strings(saved.patterns, len(items))
     responses = Responses(
         answers,
@@ -210,6 +220,7 @@ def _restore_blim_fit(saved: schema.BlimFit) -> blim.Fit:
         None,
         tuple(saved.notes),
         tuple(saved.dropped.items()),
+        None if saved.weights is None else np.array(saved.weights),
     )
     _require(responses.students, "the fit has no students")
     setup = BlimSetup(
@@ -271,6 +282,7 @@ def _store_bkt_model(model: bkt.Model) -> schema.BktModel:
         skills=_labels(skills),
         rates=_named(RATES, values.T),
         fallback=_named(RATES, fallback),
+        notes=() if isinstance(model, bkt.Fit) else model.notes,
         **stored,
     )
 
@@ -304,7 +316,8 @@ def _restore_bkt_model(saved: schema.BktModel) -> bkt.Model:
             _rows(saved.rates, RATES, count).T,
             _rows(saved.fallback, RATES),
             variants,
-        )
+        ),
+        saved.notes,
     )
 
 
@@ -327,6 +340,11 @@ def _store_bkt_fit(fit: bkt.Fit) -> schema.BktFit:
         sizes=fit.sizes.tolist(),
         climbs=[(int(iterations), not stop, gap) for iterations, stop, gap in fit.climbs.tolist()],
         notes=list(fit.notes),
+        checks=fit.checks
+        and schema.Checks(
+            **{name: values.tolist() for name, values in fit.checks._asdict().items()}
+        ),
+        scored=None if fit.scored == (fit.log_likelihood, fit.sizes[:, 1].sum()) else fit.scored,
     )
 
 
@@ -339,8 +357,13 @@ def _restore_bkt_fit(saved: schema.BktFit) -> bkt.Fit:
         "each skill needs its sizes and its climb",
     )
     rules, search = _restore_rules(saved.rules, names, skills)
+    checks = Checks(*map(np.array, msgspec.structs.astuple(saved.checks))) if saved.checks else None
+    _require(
+        all(len(values) == len(skills) for values in checks or ()), "each skill needs its checks"
+    )
     return bkt.Fit(
         rates,
+        tuple(saved.notes),
         BktSetup(
             rules,
             search,
@@ -364,7 +387,8 @@ def _restore_bkt_fit(saved: schema.BktFit) -> bkt.Fit:
         climbs=np.array(
             [(iterations, not converged, gap) for iterations, converged, gap in saved.climbs]
         ),
-        notes=tuple(saved.notes),
+        checks=checks,
+        scored=saved.scored or (saved.log_likelihood, sum(size[1] for size in saved.sizes)),
     )
 
 

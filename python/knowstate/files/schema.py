@@ -1,14 +1,14 @@
-"""Version 1 of the saved format, as docs/saving.md describes it.
+"""The saved format, as docs/saving.md describes it.
 
 Files that were saved by a release must open in every later one. So never change what a field
-means; a new field needs a default, and anything else needs a new version and a migration.
+means; a new field needs a default and a new version, and anything else a migration too.
 """
 
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-VERSION = 1
+VERSION = 2
 
 Label = str | int | float | bool
 Chance = Annotated[float, Meta(ge=0, le=1)]
@@ -17,7 +17,7 @@ Count = Annotated[int, Meta(ge=0, lt=2**53)]
 LogLikelihood = Annotated[float, Meta(le=1e-6)]
 
 
-class Part(Struct, forbid_unknown_fields=True, kw_only=True):
+class Part(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     pass
 
 
@@ -80,8 +80,10 @@ class BlimFit(Saved, tag="blim fit"):
     g2: Amount
     x2: Amount
     iterations: Count
-    stop_reason: Literal["converged", "iteration limit"]
+    stop_reason: Literal["converged", "iteration limit", "step failed"]
     starts_agreeing: Count
+    #: Per pattern, which may then be repeated.
+    weights: list[Amount] | None = None
 
 
 class AdaptiveTest(Saved, tag="adaptive test"):
@@ -106,6 +108,15 @@ class BktModel(Saved, tag="bkt model"):
     by_group: Variant | None
     by_item: Variant | None
     by_resource: Variant | None
+    notes: tuple[str, ...] = ()
+
+
+class Checks(Part):
+    log_likelihood: list[LogLikelihood]
+    standard_errors: list[tuple[Chance, Chance, Chance, Chance, Chance]]
+    curve_chi_square: list[Amount]
+    curve_stretches: list[Count]
+    curve_gap: list[Chance]
 
 
 class BktFit(Saved, tag="bkt fit"):
@@ -122,6 +133,9 @@ class BktFit(Saved, tag="bkt fit"):
     #: Per skill: iterations, whether it converged, how far the starts disagree.
     climbs: list[tuple[Count, bool, Chance]]
     notes: list[str]
+    checks: Checks | None = None
+    #: Log-likelihood and answers, where scoring each answer once changes them.
+    scored: tuple[LogLikelihood, Count] | None = None
 
 
 class Tracker(Saved, tag="tracker"):

@@ -1,6 +1,6 @@
 """Figures of fitted structures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -65,16 +65,12 @@ def plot_residuals(pairs: pd.DataFrame, items: Sequence[Any]) -> Figure:
     return figure
 
 
-def plot_distribution(statistics: Mapping[str, tuple[Array, float, float]]) -> Figure:
-    figure, axes = panels(1, len(statistics), (8, 3))
-    for panel, (name, (draws, observed, p_value)) in zip(axes, statistics.items(), strict=True):
-        least, most = max(min(draws.min(), observed), 1e-9), max(draws.max(), observed, 1e-6)
-        is_skewed = most > 20 * np.median(draws) > 20
-        edges = (np.geomspace if is_skewed else np.linspace)(least * 0.99, most * 1.01, 41)
-        panel.hist(draws, edges, color=BLUE, alpha=0.6)
-        line = panel.axvline(observed, color=RED)
-        panel.set(xlabel=name, title=f"p = {p_value:.2g}", xscale="log" if is_skewed else "linear")
-    axes[0].set_ylabel("replicates")
+def plot_distribution(draws: Array, observed: float, p_value: float) -> Figure:
+    figure, [panel] = panels(1, 1, (6, 3))
+    panel.hist(draws, 40, color=BLUE, alpha=0.6)
+    line = panel.axvline(observed, color=RED)
+    title = "cannot be tested" if np.isnan(p_value) else f"p = {p_value:.2g}"
+    panel.set(xlabel="misfit, in SDs", ylabel="replicates", title=title)
     legend(figure, [line], ["the data"])
     return figure
 

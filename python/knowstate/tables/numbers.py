@@ -111,9 +111,10 @@ def _settle(
     return first
 
 
-def read_numbers(table: Table, place: int, decimal: str | None = None, most: float = 1e15) -> Array:
-    """A column of numbers from 0 to `most`."""
-    wanted = f"a number from 0 to {most:g}"
+def read_numbers(
+    table: Table, place: int, decimal: str | None = None, least: float = 0, most: float = 1e15
+) -> Array:
+    wanted = f"a number from {least:g} to {most:g}"
     column = table.raw(place)
     if isinstance(column, Coded):
         readings = _number_readings(pd.Index(texts(column.labels), dtype=str), table, decimal)
@@ -122,7 +123,7 @@ def read_numbers(table: Table, place: int, decimal: str | None = None, most: flo
         }
         column = _settle(table, place, column, None, readings, lambda values: values, wanted)
     numbers = column.astype(float)
-    if (wrong := ~((numbers >= 0) & (numbers <= most))).any():
+    if (wrong := ~((numbers >= least) & (numbers <= most))).any():
         raise table.refuse(int(wrong.argmax()), place, f"it must be {wanted}")
     return numbers
 

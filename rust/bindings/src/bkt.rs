@@ -3,7 +3,7 @@ use knowstate_core::replicates::stream;
 use numpy::{IntoPyArray, PyReadwriteArray2};
 use pyo3::prelude::*;
 
-use crate::convert::{self, In, In2, Out, Out2, Search, indices, matrix};
+use crate::convert::{self, In, In2, Out, Out2, Search, column, indices, matrix};
 use crate::jobs::{run, run_reporting};
 
 /// Each row's answer, and its start, answer and practice cells where they differ from its skill.
@@ -50,6 +50,16 @@ pub struct Traced<'py> {
     last_row: Out<'py, u32>,
     length: Out<'py, u32>,
     beliefs: Out2<'py, f64>,
+}
+
+/// An entry per skill.
+#[derive(IntoPyObject)]
+pub struct Checks<'py> {
+    log_likelihood: Out<'py, f64>,
+    standard_errors: Out2<'py, f64>,
+    curve_chi_square: Out<'py, f64>,
+    curve_stretches: Out<'py, u32>,
+    curve_gap: Out<'py, f64>,
 }
 
 #[pyclass(frozen, module = "knowstate._core")]
@@ -120,6 +130,37 @@ impl Histories {
             last_row: last_row.into_pyarray(py),
             length: length.into_pyarray(py),
             beliefs: matrix(py, beliefs, 3)?,
+        })
+    }
+
+    /// `parameters` has, per skill and rate, a number that tied rates share, or -1 if it is fixed.
+    fn check<'py>(
+        &self,
+        py: Python<'py>,
+        rows: Rows<'py>,
+        rates: Rates<'py>,
+        parameters: In2<'py, i64>,
+    ) -> PyResult<Checks<'py>> {
+        let (log, rates) = (rows.grouped(self), rates.unpack());
+        let parameters: Vec<_> = (parameters.values().as_chunks::<{ bkt::RATES }>().0.iter())
+            .map(|own| own.map(|number| usize::try_from(number).ok()))
+            .collect();
+        let checks = run(py, self.threads, |watch| {
+            bkt::check(log, rates, &parameters, watch)
+        })?;
+        Ok(Checks {
+            log_likelihood: column(py, &checks, |check| check.log_likelihood),
+            standard_errors: matrix(
+                py,
+                checks
+                    .iter()
+                    .flat_map(|check| check.standard_errors)
+                    .collect(),
+                bkt::RATES,
+            )?,
+            curve_chi_square: column(py, &checks, |check| check.curve_chi_square),
+            curve_stretches: column(py, &checks, |check| check.curve_stretches),
+            curve_gap: column(py, &checks, |check| check.curve_gap),
         })
     }
 
@@ -231,23 +272,51 @@ impl Tracing {
         .into_pyarray(py))
     }
 
-    fn bootstrap<'py>(
+    /// Each parameter's learned prior counts, and a start for the fit that uses them.
+    fn learn_priors<'py>(
         &self,
         py: Python<'py>,
-        histories: &Histories,
-        rows: Rows<'py>,
         task: Task<'py>,
-        replicates: (u64, u64, u64),
-        progress: Option<Py<PyAny>>,
-    ) -> PyResult<Out2<'py, f64>> {
-        let (log, (first, end, seed)) = (rows.grouped(histories), replicates);
-        let results = task.with(|search| {
-            run_reporting(py, self.threads, progress, |watch| {
-                self.tracing
-                    .bootstrap(log, search, (first..end, seed), watch)
+        design: In2<'py, f64>,
+    ) -> PyResult<(Out2<'py, f64>, Out<'py, f64>)> {
+        let design = design.values();
+        let (rules, start) = task.with(|search| {
+            run(py, self.threads, |watch| {
+                self.tracing.learn_priors(search, design, watch)
             })
         })?;
-        let width = results.len() / (end - first) as usize;
-        matrix(py, results, width)
+        let priors: Vec<_> = rules.iter().map(|rule| rule.prior).collect();
+        Ok((convert::counts(py, &priors)?, start.into_pyarray(py)))
     }
+
+    fn sample<'py>(
+        &self,
+        py: Python<'py>,
+        task: Task<'py>,
+        draws: usize,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<convert::Draws<'py>> {
+        let drawn = task.with(|search| {
+            run_reporting(py, self.threads, progress, |watch| {
+                self.tracing.sample(search, draws, watch)
+            })
+        })?;
+        convert::draws(py, drawn)
+    }
+}
+
+/// Per row of five rates: mastery after so many wrong answers, and after as many right ones.
+#[pyfunction]
+pub fn mastery_after_runs<'py>(
+    py: Python<'py>,
+    rates: In2<'py, f64>,
+    answers: usize,
+) -> (Out<'py, f64>, Out<'py, f64>) {
+    let found: Vec<_> = (rates.values().as_chunks().0.iter())
+        .map(|&rates| bkt::mastery_after_runs(rates, answers))
+        .collect();
+    (
+        column(py, &found, |[wrong, _]| *wrong),
+        column(py, &found, |[_, right]| *right),
+    )
 }

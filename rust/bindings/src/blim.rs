@@ -4,7 +4,7 @@ use knowstate_core::replicates::stream;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::convert::{self, In, In2, Out, Out2, PackedSets, Search, matrix};
+use crate::convert::{self, In, In2, Out, Out2, PackedSets, Search, column, matrix};
 use crate::jobs::{run, run_reporting};
 
 /// Students by items, and each row's weight.
@@ -89,30 +89,144 @@ pub fn blim_fit<'py>(
     })
 }
 
+#[derive(FromPyObject)]
+pub struct Design<'py> {
+    booklets: PackedSets<'py>,
+    students: In<'py, f64>,
+    weights: In<'py, f64>,
+}
+
+/// An entry per replicate and candidate.
+#[derive(IntoPyObject)]
+pub struct Refits<'py> {
+    log_likelihood: Out<'py, f64>,
+    g2: Out<'py, f64>,
+    x2: Out<'py, f64>,
+    converged: Out<'py, bool>,
+    misfit: Out<'py, f64>,
+    worst_pair: Out<'py, f64>,
+    worst_item: Out<'py, f64>,
+    /// End to end.
+    points: Out<'py, f64>,
+}
+
+/// What is simulated, what is fitted to it, and what is kept of each fit.
+#[derive(FromPyObject)]
+pub struct Experiment<'py> {
+    states: PackedSets<'py>,
+    /// One generator per row.
+    points: In2<'py, f64>,
+    design: Design<'py>,
+    candidates: Vec<Candidate<'py>>,
+    with_misfit: bool,
+    with_points: bool,
+}
+
 #[pyfunction]
 pub fn blim_refit<'py>(
-    generator: &Bound<'py, Blim>,
-    design: Answers<'py>,
-    candidates: Vec<Candidate<'py>>,
-    kept: usize,
+    py: Python<'py>,
+    experiment: Experiment<'py>,
     replicates: (u64, u64, u64),
     threads: Option<usize>,
     progress: Option<Py<PyAny>>,
-) -> PyResult<Out2<'py, f64>> {
-    let (py, generator, design) = (generator.py(), generator.get(), design.patterns());
-    let candidates: Vec<_> = candidates.iter().map(Candidate::unpack).collect();
-    let (first, end, seed) = replicates;
-    let results = run_reporting(py, threads, progress, |watch| {
+) -> PyResult<Refits<'py>> {
+    let generator = blim::Blim::untied(experiment.states.unpack());
+    let points = experiment
+        .points
+        .values()
+        .chunks(experiment.points.columns());
+    let Design {
+        booklets,
+        students,
+        weights,
+    } = &experiment.design;
+    let design = blim::Design {
+        booklets: booklets.unpack(),
+        students: students
+            .values()
+            .iter()
+            .map(|&count| count as usize)
+            .collect(),
+        weights: weights.values().to_vec(),
+    };
+    let candidates: Vec<_> = experiment
+        .candidates
+        .iter()
+        .map(Candidate::unpack)
+        .collect();
+    let ((first, end, seed), kept) = (replicates, (experiment.with_misfit, experiment.with_points));
+    let refits = run_reporting(py, threads, progress, |watch| {
+        let simulators: Vec<_> = points
+            .map(|point| Simulator::new(&generator, point))
+            .collect();
         blim::refit(
-            &generator.simulator(),
-            &design().0.sorted(),
+            &simulators,
+            &design,
             &candidates,
             kept,
             (first..end, seed),
             watch,
         )
     })?;
-    matrix(py, results, candidates.len() * (blim::STATISTICS + kept))
+    let all = || refits.iter().flatten();
+    Ok(Refits {
+        log_likelihood: column(py, all(), |fit| fit.log_likelihood),
+        g2: column(py, all(), |fit| fit.g2),
+        x2: column(py, all(), |fit| fit.x2),
+        converged: column(py, all(), |fit| fit.converged),
+        misfit: column(py, all(), |fit| fit.misfit.total),
+        worst_pair: column(py, all(), |fit| fit.misfit.worst_pair),
+        worst_item: column(py, all(), |fit| fit.misfit.worst_item),
+        points: column(py, all().flat_map(|fit| &fit.point), |&value| value),
+    })
+}
+
+#[pyfunction]
+pub fn blim_sample<'py>(
+    py: Python<'py>,
+    answers: Answers<'py>,
+    candidate: Candidate<'py>,
+    watched: In<'py, bool>,
+    seed: u64,
+    threads: Option<usize>,
+) -> PyResult<convert::Draws<'py>> {
+    let (patterns, candidate, watched) = (answers.patterns(), candidate.unpack(), watched.values());
+    let draws = run(py, threads, |watch| {
+        blim::sample(&candidate, &patterns().0.sorted(), watched, seed, watch)
+    })?;
+    convert::draws(py, draws)
+}
+
+#[pyfunction]
+pub fn blim_sample_models<'py>(
+    py: Python<'py>,
+    answers: Answers<'py>,
+    candidate: Candidate<'py>,
+    seed: u64,
+    threads: Option<usize>,
+) -> PyResult<Out2<'py, f64>> {
+    let (patterns, candidate) = (answers.patterns(), candidate.unpack());
+    let points = run(py, threads, |watch| {
+        blim::sample_models(&candidate, &patterns().0.sorted(), seed, watch)
+    })?;
+    matrix(
+        py,
+        points,
+        candidate.rules.rates.len() + candidate.blim.states.len(),
+    )
+}
+
+/// Items x items, filled on and above the diagonal; then a number per item, and their summaries.
+#[derive(IntoPyObject)]
+pub struct Margins<'py> {
+    students: Out2<'py, f64>,
+    observed: Out2<'py, f64>,
+    expected: Out2<'py, f64>,
+    residuals: Out2<'py, f64>,
+    item_misfits: Out<'py, f64>,
+    misfit: f64,
+    worst_pair: f64,
+    worst_item: f64,
 }
 
 #[pyfunction]
@@ -161,6 +275,16 @@ pub struct Standing<'py> {
     probability: f64,
     next_item: Option<usize>,
     information: Out<'py, f64>,
+}
+
+/// An entry per student.
+#[derive(IntoPyObject)]
+pub struct Assessed<'py> {
+    items_asked: Out<'py, i64>,
+    state: Out<'py, i64>,
+    probability: Out<'py, f64>,
+    full_test_state: Out<'py, i64>,
+    true_state: Option<Out<'py, i64>>,
 }
 
 /// A structure with every slip, every guess and the states' probabilities.
@@ -224,6 +348,24 @@ impl Blim {
         })
     }
 
+    fn margins<'py>(&self, py: Python<'py>, answers: Answers<'py>) -> PyResult<Margins<'py>> {
+        let (patterns, items) = (answers.patterns(), self.blim.items.len());
+        let found = run(py, Some(1), |watch| {
+            blim::Margins::new(&self.blim, &self.point, &patterns().0.sorted(), watch)
+        })?;
+        let misfit = found.misfit();
+        Ok(Margins {
+            item_misfits: found.item_misfits().into_pyarray(py),
+            students: matrix(py, found.students, items)?,
+            observed: matrix(py, found.observed, items)?,
+            expected: matrix(py, found.expected, items)?,
+            residuals: matrix(py, found.residuals, items)?,
+            misfit: misfit.total,
+            worst_pair: misfit.worst_pair,
+            worst_item: misfit.worst_item,
+        })
+    }
+
     /// `None` if no state could have given the answers.
     fn assess<'py>(
         &self,
@@ -257,7 +399,7 @@ impl Blim {
         students: u64,
         seed: u64,
         threads: Option<usize>,
-    ) -> PyResult<Out2<'py, f64>> {
+    ) -> PyResult<Assessed<'py>> {
         let answers = answers.as_ref().map(In2::values);
         let results = run(py, threads, |watch| {
             blim::simulate_assessments(
@@ -269,6 +411,18 @@ impl Blim {
                 watch,
             )
         })?;
-        matrix(py, results, 5)
+        Ok(Assessed {
+            items_asked: column(py, &results, |test| test.items_asked as i64),
+            state: column(py, &results, |test| test.state as i64),
+            probability: column(py, &results, |test| test.probability),
+            full_test_state: column(py, &results, |test| test.full_test_state as i64),
+            true_state: (answers.is_none()).then(|| {
+                column(
+                    py,
+                    results.iter().flat_map(|test| test.true_state),
+                    |state| state as i64,
+                )
+            }),
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! The shapes in which arrays and settings cross between Python and the core.
 
 use knowstate_core::em::{Stop, Stopping, Summit};
+use knowstate_core::posterior;
 use knowstate_core::rates::{Count, Rule};
 use knowstate_core::sets::Sets;
 use numpy::ndarray::Dimension;
@@ -111,7 +112,8 @@ pub fn describe(summit: &Summit) -> [f64; 5] {
     let stop = match best.stop {
         Stop::Converged => 0.0,
         Stop::IterationLimit => 1.0,
-        Stop::Impossible => 2.0,
+        Stop::StepFailed => 2.0,
+        Stop::Impossible => 3.0,
     };
     [
         best.probe.tally.log_likelihood,
@@ -120,4 +122,30 @@ pub fn describe(summit: &Summit) -> [f64; 5] {
         summit.agreeing as f64,
         summit.disagreement,
     ]
+}
+
+/// One field of each of some records.
+pub fn column<'py, R, T: Element>(
+    py: Python<'py>,
+    records: impl IntoIterator<Item = R>,
+    field: impl FnMut(R) -> T,
+) -> Out<'py, T> {
+    records
+        .into_iter()
+        .map(field)
+        .collect::<Vec<_>>()
+        .into_pyarray(py)
+}
+
+#[derive(IntoPyObject)]
+pub struct Draws<'py> {
+    values: Out2<'py, f64>,
+    independent: Out<'py, f64>,
+}
+
+pub fn draws(py: Python<'_>, draws: posterior::Draws) -> PyResult<Draws<'_>> {
+    Ok(Draws {
+        values: matrix(py, draws.values, draws.independent.len())?,
+        independent: draws.independent.into_pyarray(py),
+    })
 }

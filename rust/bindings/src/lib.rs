@@ -7,6 +7,7 @@ mod blim;
 mod cells;
 mod convert;
 mod jobs;
+mod scores;
 mod structure;
 mod tracker;
 
@@ -21,9 +22,13 @@ mod _core {
 
     #[pymodule_export]
     use crate::{
-        bkt::{Histories, Tracing},
-        blim::{Blim, blim_distances, blim_fit, blim_refit, distinct_patterns},
+        bkt::{Histories, Tracing, mastery_after_runs},
+        blim::{
+            Blim, blim_distances, blim_fit, blim_refit, blim_sample, blim_sample_models,
+            distinct_patterns,
+        },
         cells::{read_cells, read_head},
+        scores::score,
         structure::{
             basis, closure, distinct_states, fringes, from_clauses, from_skills, is_space,
             is_well_graded, item_trees, next_steps, precedence, transitive_closure,

@@ -16,27 +16,25 @@ pub fn stream(seed: u64, number: u64) -> Random {
     random
 }
 
-/// Fills one row of `width` results per replicate.
+/// Each replicate's result.
 ///
 /// A replicate's stream depends on its number alone, so any split of the numbers over threads
-/// or machines gives the same rows.
-pub fn run(
+/// or machines gives the same results.
+pub fn run<T: Send>(
     numbers: Range<u64>,
     seed: u64,
-    width: usize,
     watch: &Watch,
-    replicate: impl Fn(u64, &mut Random, &mut [f64]) -> Result<()> + Sync,
-) -> Result<Vec<f64>> {
-    let mut rows = vec![0.0; numbers.clone().count() * width];
-    rows.par_chunks_mut(width)
+    replicate: impl Fn(u64, &mut Random) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    (0..numbers.clone().count())
+        .into_par_iter()
         .with_max_len(4)
-        .enumerate()
-        .try_for_each(|(offset, row)| {
+        .map(|offset| {
             watch.check()?;
             let number = numbers.start + offset as u64;
-            replicate(number, &mut stream(seed, number), row)?;
+            let result = replicate(number, &mut stream(seed, number));
             watch.finish_one();
-            Ok(())
-        })?;
-    Ok(rows)
+            result
+        })
+        .collect()
 }

@@ -28,6 +28,12 @@ impl Belief {
         (self.known * (1.0 - slip) + self.unknown * guess).min(1.0)
     }
 
+    /// Exact where `1 - p_correct` would cancel.
+    #[inline]
+    pub fn p_wrong(&self, [guess, slip]: [f64; 2]) -> f64 {
+        (self.known * slip + self.unknown * (1.0 - guess)).min(1.0)
+    }
+
     /// Bayes' rule; `None` if the answer has no chance at all.
     #[inline]
     pub fn observe(mut self, right: bool, [guess, slip]: [f64; 2]) -> Option<Self> {

@@ -1,6 +1,4 @@
-//! Fitting every skill of a log, and bootstrapping the fit.
-
-use std::ops::Range;
+//! Fitting every skill of a log, and drawing from the posterior.
 
 use rand::{RngExt, seq::SliceRandom};
 use rayon::prelude::*;
@@ -8,11 +6,15 @@ use rayon::prelude::*;
 use super::Log;
 use super::expect::Likelihood;
 use super::sequences::{Sequences, Step};
-use crate::em::{self, Probe, Stop, Stopping, Summit};
+use crate::em::{self, Probe, Stopping, Summit};
 use crate::phrases::Phrases;
+use crate::posterior::{self, Draws};
 use crate::rates::{Count, Pair, Rule, Rules};
-use crate::replicates::{self, Random, stream};
-use crate::{NO_ANSWER, Result, Watch};
+use crate::replicates::stream;
+use crate::{Result, Watch};
+
+/// Initial, learn, guess, slip and forget, in that order.
+pub const RATES: usize = 5;
 
 /// The parameter that each cell's rates are.
 #[derive(Clone)]
@@ -26,6 +28,19 @@ pub struct Slots {
 }
 
 impl Slots {
+    /// A skill's rates, where every cell is a skill.
+    pub(super) fn of_skill(&self, skill: usize) -> [Option<usize>; RATES] {
+        let [guess, slip] = self.answer[skill].map(Some);
+        let forget = self.forget.get(skill).copied();
+        [
+            Some(self.initial[skill]),
+            Some(self.learn[skill]),
+            guess,
+            slip,
+            forget,
+        ]
+    }
+
     /// The rates of becoming known and of becoming unknown before a step's answer.
     #[inline(always)]
     pub(super) fn change(&self, step: Step) -> (usize, Option<usize>) {
@@ -51,19 +66,33 @@ enum Kind {
 
 /// A skill, or several that share a tied rate: one problem for the EM driver.
 #[derive(Default)]
-struct Unit {
-    skills: Vec<usize>,
+pub(super) struct Unit {
+    pub skills: Vec<usize>,
     /// Each of the unit's parameters, as an index among all.
-    parameters: Vec<usize>,
+    pub parameters: Vec<usize>,
     pairs: Vec<Pair>,
-    shards: Vec<Phrases>,
+    pub shards: Vec<Phrases>,
+}
+
+impl Unit {
+    fn rules(&self, search: Search) -> Rules {
+        let pairs = if search.monotone {
+            self.pairs.clone()
+        } else {
+            Vec::new()
+        };
+        Rules::new(
+            self.parameters.iter().map(|&at| search.rules[at]).collect(),
+            pairs,
+        )
+    }
 }
 
 pub struct Tracing {
     /// In terms of each unit's own parameters.
-    slots: Slots,
+    pub(super) slots: Slots,
     kinds: Vec<Kind>,
-    units: Vec<Unit>,
+    pub(super) units: Vec<Unit>,
 }
 
 #[derive(Clone, Copy)]
@@ -147,7 +176,7 @@ impl Tracing {
         let shares = start_shares(search.starts, search.seed);
         let units: Vec<Option<Summit>> = (self.units.par_iter().with_max_len(1))
             .map(|unit| {
-                let climb = || self.climb(unit, &unit.shards, search, &shares, watch);
+                let climb = || self.climb(unit, search, &shares, watch);
                 (!unit.shards.is_empty()).then(climb).transpose()
             })
             .collect::<Result<_>>()?;
@@ -172,25 +201,19 @@ impl Tracing {
     fn climb(
         &self,
         unit: &Unit,
-        shards: &[Phrases],
         search: Search,
-        shares: &[[f64; 5]],
+        shares: &[[f64; RATES]],
         watch: &Watch,
     ) -> Result<Summit> {
         let parameters = || unit.parameters.iter().copied();
-        let pairs = if search.monotone {
-            unit.pairs.clone()
-        } else {
-            Vec::new()
-        };
-        let rules = Rules::new(parameters().map(|at| search.rules[at]).collect(), pairs);
+        let rules = unit.rules(search);
         let start = |number: usize| match search.warm {
             Some(warm) if number == 0 => rules.start_at(parameters().map(|at| warm[at])),
             _ => rules.start_across(parameters().map(|at| shares[number][self.kinds[at] as usize])),
         };
         let model = Likelihood {
             slots: &self.slots,
-            shards,
+            shards: &unit.shards,
         };
         em::fit(&model, &rules, search.starts, start, search.stopping, watch)
     }
@@ -216,97 +239,56 @@ impl Tracing {
         Ok(probes.iter().map(finite_or_impossible).collect())
     }
 
-    /// Simulates the log again from `search.warm` and refits it, once per replicate.
+    /// Draws of every parameter from its posterior, around the fit `search.warm`.
     ///
-    /// A row holds every parameter, then whether each unit converged.
-    pub fn bootstrap(
-        &self,
-        log: Log,
-        search: Search,
-        (numbers, seed): (Range<u64>, u64),
-        watch: &Watch,
-    ) -> Result<Vec<f64>> {
-        let truth = search.warm.expect("a bootstrap starts from a fit");
-        let shares = start_shares(search.starts, search.seed);
-        replicates::run(
-            numbers,
-            seed,
-            truth.len() + self.units.len(),
-            watch,
-            |_, random, row| {
-                let rules: Vec<Rule> = (search.rules.iter().zip(truth))
-                    .map(|(rule, &rate)| redraw_prior(*rule, rate, random))
-                    .collect();
-                for (number, unit) in self.units.iter().enumerate() {
-                    let mut sequences = Sequences::new(log, &unit.skills);
-                    self.redraw_answers(&mut sequences, |own| truth[unit.parameters[own]], random);
-                    let search = Search {
-                        rules: &rules,
-                        ..search
-                    };
-                    let best = self
-                        .climb(unit, &sequences.shards(), search, &shares, watch)?
-                        .best;
-                    for (&parameter, rate) in unit.parameters.iter().zip(best.probe.point) {
-                        row[parameter] = rate;
-                    }
-                    row[truth.len() + number] = f64::from(best.stop == Stop::Converged);
+    /// A unit's stream depends on its number alone. Parameters of units without rows are left at 0.
+    pub fn sample(&self, search: Search, draws: usize, watch: &Watch) -> Result<Draws> {
+        let fit = search.warm.expect("the chains start from a fit");
+        let parts: Vec<Draws> = (self.units.par_iter().enumerate().with_max_len(1))
+            .map(|(number, unit)| {
+                if unit.shards.is_empty() {
+                    return Ok(Draws::default());
                 }
-                Ok(())
-            },
-        )
-    }
-
-    fn redraw_answers(
-        &self,
-        sequences: &mut Sequences,
-        rate: impl Fn(usize) -> f64,
-        random: &mut Random,
-    ) {
-        let mut known = false;
-        for symbol in &mut sequences.steps {
-            let mut step = Step::unpack(*symbol);
-            let (learn, forget) = self.slots.change(step);
-            let change = [rate(learn), forget.map_or(0.0, &rate)];
-            known = super::trace::draw_known(known && !step.is_first, change, random);
-            if step.answer != NO_ANSWER {
-                step.answer = super::trace::draw_answer(
-                    known,
-                    self.slots.answer[step.answer_cell].map(&rate),
-                    random,
-                );
+                let model = Likelihood {
+                    slots: &self.slots,
+                    shards: &unit.shards,
+                };
+                let own: Vec<f64> = unit.parameters.iter().map(|&at| fit[at]).collect();
+                let random = &mut stream(search.seed, number as u64);
+                let drawn =
+                    posterior::sample(&model, &unit.rules(search), &own, draws, random, watch);
+                watch.finish_one();
+                drawn
+            })
+            .collect::<Result<_>>()?;
+        let mut all = Draws {
+            values: vec![0.0; draws * fit.len()],
+            independent: vec![0.0; fit.len()],
+        };
+        for (Unit { parameters, .. }, part) in self.units.iter().zip(parts) {
+            let rows = all
+                .values
+                .chunks_mut(fit.len())
+                .zip(part.values.chunks(parameters.len()));
+            for (row, own) in rows.chain([(&mut all.independent[..], &part.independent[..])]) {
+                parameters
+                    .iter()
+                    .zip(own)
+                    .for_each(|(&at, &value)| row[at] = value);
             }
-            *symbol = step.pack();
         }
-    }
-}
-
-/// A prior counts as so many more observations, so a replicate draws those again too. Otherwise a
-/// skill with no data would seem to be known exactly.
-fn redraw_prior(rule: Rule, rate: f64, random: &mut Random) -> Rule {
-    let strength = rule.prior.total();
-    let spread = (strength - 1.0).max(1.0);
-    let Ok(beta) = rand_distr::Beta::new(spread * rate, spread * (1.0 - rate)) else {
-        return rule;
-    };
-    let yes = strength * random.sample::<f64, _>(beta);
-    Rule {
-        prior: Count {
-            yes,
-            no: strength - yes,
-        },
-        ..rule
+        Ok(all)
     }
 }
 
 /// Where each start lies between the bounds of each [`Kind`]. All skills share these, so a skill's
 /// estimate does not depend on which others are fitted.
-fn start_shares(starts: usize, seed: u64) -> Vec<[f64; 5]> {
+fn start_shares(starts: usize, seed: u64) -> Vec<[f64; RATES]> {
     let mut random = stream(seed, 0);
     let mut shares = vec![[0.4, 0.15, 0.2, 0.1, 0.02]; starts];
     // After the plausible first start, a Latin hypercube: each rate visits every part of its range.
     let mut strata: Vec<usize> = (0..starts - 1).collect();
-    for kind in 0..5 {
+    for kind in 0..RATES {
         strata.shuffle(&mut random);
         for (share, &stratum) in shares[1..].iter_mut().zip(&strata) {
             share[kind] = (stratum as f64 + random.random::<f64>()) / strata.len() as f64;

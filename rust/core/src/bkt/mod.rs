@@ -5,15 +5,19 @@
 //! plain model each cell is just the row's skill.
 
 mod belief;
+mod checks;
 mod expect;
 mod fit;
 mod histories;
+mod particles;
+mod population;
 mod sequences;
 mod trace;
 mod tracker;
 
 pub use belief::Belief;
-pub use fit::{Fitted, Search, Slots, Tracing};
+pub use checks::{Check, check, mastery_after_runs};
+pub use fit::{Fitted, RATES, Search, Slots, Tracing};
 pub use histories::{Cells, Histories, Log};
 pub use trace::{CellRates, simulate, trace};
 pub use tracker::{Classes, Lookup, Tracker};

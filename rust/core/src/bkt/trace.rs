@@ -16,8 +16,8 @@ pub struct CellRates<'a> {
     pub practice: &'a [[f64; 2]],
 }
 
-/// Fills a row of `out` per row of the log: known before, P(correct), known after, known next
-/// and, if there is a fifth column, known given the whole history.
+/// Fills a row of `out` per row of the log: known before, P(correct), known after, known next,
+/// P(wrong) and, if there is a sixth column, known given the whole history.
 ///
 /// Calls `finish` with each history's last row and belief. Returns the first row found whose
 /// answer has no chance at all, if there is one.
@@ -49,15 +49,16 @@ pub fn trace(
                 return Ok(Some(row as usize));
             };
             let next = after.practise(change);
-            if columns >= 4 {
-                out[row as usize * columns..][..4].copy_from_slice(&[
+            if columns >= 5 {
+                out[row as usize * columns..][..5].copy_from_slice(&[
                     belief.known,
                     belief.p_correct(noise),
                     after.known,
                     next.known,
+                    belief.p_wrong(noise),
                 ]);
             }
-            if columns == 5 {
+            if columns == 6 {
                 let share = |part: f64, whole: f64| {
                     if whole > 0.0 {
                         (part / whole).min(1.0)
@@ -76,19 +77,19 @@ pub fn trace(
         let mut known = belief.known;
         for (&row, [if_known, if_unknown]) in rows.iter().rev().zip(hindsight.drain(..).rev()) {
             known = known * if_known + (1.0 - known) * if_unknown;
-            out[row as usize * columns + 4] = known;
+            out[row as usize * columns + 5] = known;
         }
     }
     Ok(None)
 }
 
 #[inline]
-pub(super) fn draw_known(known: bool, change: [f64; 2], random: &mut Random) -> bool {
+fn draw_known(known: bool, change: [f64; 2], random: &mut Random) -> bool {
     known != (random.random::<f64>() < change[usize::from(known)])
 }
 
 #[inline]
-pub(super) fn draw_answer(known: bool, noise: [f64; 2], random: &mut Random) -> Answer {
+fn draw_answer(known: bool, noise: [f64; 2], random: &mut Random) -> Answer {
     draw_known(known, noise, random).into()
 }
 

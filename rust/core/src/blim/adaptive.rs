@@ -114,10 +114,18 @@ impl<'a> Assessment<'a> {
     }
 }
 
+/// How one student's adaptive test ended.
+pub struct Assessed {
+    pub items_asked: usize,
+    pub state: usize,
+    pub probability: f64,
+    /// The state that all the answers point to.
+    pub full_test_state: usize,
+    /// `None` for a real student.
+    pub true_state: Option<usize>,
+}
+
 /// Tests students adaptively: those whose `answers` are given, or else simulated ones.
-///
-/// A row holds the items asked, the state found, its probability, the state that all the answers
-/// point to, and the true state (NaN for a real student).
 pub fn simulate_assessments(
     blim: &Blim,
     point: &[f64],
@@ -125,18 +133,18 @@ pub fn simulate_assessments(
     (confidence, max_items): (f64, usize),
     (numbers, seed): (Range<u64>, u64),
     watch: &Watch,
-) -> Result<Vec<f64>> {
+) -> Result<Vec<Assessed>> {
     let simulator = Simulator::new(blim, point);
     let items = blim.items.len();
-    replicates::run(numbers, seed, 5, watch, |number, random, row| {
-        let (student, truth): (Vec<Answer>, f64) = match answers {
-            Some(all) => (all[number as usize * items..][..items].to_vec(), f64::NAN),
+    replicates::run(numbers, seed, watch, |number, random| {
+        let (student, truth): (Vec<Answer>, _) = match answers {
+            Some(all) => (all[number as usize * items..][..items].to_vec(), None),
             None => {
                 let mut right = vec![0; words_for(items)];
                 let state = simulator.student(random, &mut right);
                 (
                     (0..items).map(|item| has(&right, item).into()).collect(),
-                    state as f64,
+                    Some(state),
                 )
             }
         };
@@ -151,13 +159,12 @@ pub fn simulate_assessments(
         let (state, probability) = test.likeliest();
         let rest: Vec<_> = (0..items).filter(|&item| test.askable[item]).collect();
         test.record(rest.into_iter().map(|item| (item, student[item] == 1)));
-        row.copy_from_slice(&[
-            asked as f64,
-            state as f64,
+        Ok(Assessed {
+            items_asked: asked,
+            state,
             probability,
-            test.likeliest().0 as f64,
-            truth,
-        ]);
-        Ok(())
+            full_test_state: test.likeliest().0,
+            true_state: truth,
+        })
     })
 }

@@ -29,7 +29,13 @@ impl Model for Likelihood<'_> {
 
     fn expect(&self, shard: usize, probes: &mut [Probe], watch: &Watch) -> Result<()> {
         probes.iter_mut().try_for_each(|Probe { point, tally }| {
-            sweep(self.blim, point, &self.shards[shard], tally, watch)
+            sweep(
+                self.blim,
+                point,
+                &self.shards[shard],
+                Counting(tally, Expected),
+                watch,
+            )
         })
     }
 }
@@ -67,7 +73,24 @@ fn add_to_each<S: Simd>(sums: &mut [Block<S>], words: &[u32], more: Block<S>) {
     }
 }
 
-impl Sweep for &mut Tally {
+/// How a pattern's students are shared among the states.
+pub trait Assign {
+    /// From the numbers expected in the next block of states; `None` if that block gets nobody.
+    fn assign<S: Simd>(&mut self, pattern: usize, expected: Block<S>) -> Option<Block<S>>;
+}
+
+struct Expected;
+
+impl Assign for Expected {
+    #[inline(always)]
+    fn assign<S: Simd>(&mut self, _: usize, expected: Block<S>) -> Option<Block<S>> {
+        Some(expected)
+    }
+}
+
+pub struct Counting<'a, A>(pub &'a mut Tally, pub A);
+
+impl<A: Assign> Sweep for Counting<'_, A> {
     /// Adds each posterior to the words of its pattern, then hands each word's sum down to its
     /// halves until it reaches single answers.
     #[inline(always)]
@@ -79,13 +102,14 @@ impl Sweep for &mut Tally {
     ) -> Result<()> {
         let (simd, blim, phrases) = (joint.simd, joint.blim, joint.phrases);
         let Marginals { logs, mut scales } = marginals;
-        self.log_likelihood += crate::em::dot(&phrases.weights, &logs);
+        let Self(tally, mut assign) = self;
+        tally.log_likelihood += crate::em::dot(&phrases.weights, &logs);
         for (scale, weight) in scales.iter_mut().zip(&phrases.weights) {
             *scale *= weight;
         }
         let zero = Block::splat(simd, 0.0);
         let mut sums = vec![zero; phrases.dictionary.len()];
-        for (block, weights) in self.weights.chunks_mut(BLOCK).enumerate() {
+        for (block, weights) in tally.weights.chunks_mut(BLOCK).enumerate() {
             watch.check()?;
             let tables = joint.tables(block);
             let mut students = zero;
@@ -98,8 +122,10 @@ impl Sweep for &mut Tally {
                     let posterior = tables
                         .joint(pattern, words)
                         .times(Block::splat(simd, scale));
-                    of_run = of_run.plus(posterior);
-                    add_to_each(&mut sums, words, posterior);
+                    if let Some(students) = assign.assign(pattern, posterior) {
+                        of_run = of_run.plus(students);
+                        add_to_each(&mut sums, words, students);
+                    }
                 }
                 students = students.plus(of_run);
                 add_to_each(&mut sums, ending, of_run);
@@ -116,8 +142,8 @@ impl Sweep for &mut Tally {
                         let (holders, rates) = (blim.holders(block)[item], blim.items[item]);
                         let holding = sum.where_set(holders, zero).fold().reduce_sum();
                         let lacking = zero.where_set(holders, sum).fold().reduce_sum();
-                        self.rates[rates.slip].add(!right, holding);
-                        self.rates[rates.guess].add(right, lacking);
+                        tally.rates[rates.slip].record(!right, holding);
+                        tally.rates[rates.guess].record(right, lacking);
                     }
                 }
             }

@@ -106,7 +106,7 @@ impl Candidate {
         Ok(summit)
     }
 
-    fn start(&self, number: usize) -> Vec<f64> {
+    pub(super) fn start(&self, number: usize) -> Vec<f64> {
         let (rules, states) = (&self.rules, self.blim.states.len());
         let uniform = 1.0 / states as f64;
         let plain = rules

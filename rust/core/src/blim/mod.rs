@@ -5,17 +5,22 @@ mod block;
 mod diagnose;
 mod expect;
 mod fit;
+mod gibbs;
 mod joint;
+mod margins;
 mod nearest;
 mod patterns;
 mod simulate;
+mod state_prior;
 
-pub use adaptive::{Assessment, simulate_assessments};
+pub use adaptive::{Assessed, Assessment, simulate_assessments};
 pub use diagnose::{Diagnosis, diagnose};
 pub use fit::{Candidate, Fit, Method};
+pub use gibbs::{sample, sample_models};
+pub use margins::{Margins, Misfit};
 pub use nearest::distances;
 pub use patterns::Patterns;
-pub use simulate::{STATISTICS, Simulator, refit};
+pub use simulate::{Design, Refit, Simulator, refit};
 
 use block::BLOCK;
 

@@ -100,7 +100,7 @@ impl Model for Nearest<'_> {
                     for (item, right, held) in answers(state) {
                         let rates = blim.items[item];
                         tally.rates[if held { rates.slip } else { rates.guess }]
-                            .add(right != held, share);
+                            .record(right != held, share);
                     }
                 }
             }

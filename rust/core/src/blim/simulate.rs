@@ -7,10 +7,10 @@ use rand_distr::weighted::WeightedAliasIndex;
 
 use super::expect::shards;
 use super::patterns::Counter;
-use super::{Blim, Candidate, Patterns};
+use super::{Blim, Candidate, Margins, Misfit, Patterns};
 use crate::em::Stop;
 use crate::replicates::{self, Random};
-use crate::sets::{Set, has, words_for};
+use crate::sets::{Set, Sets, has, words_for};
 use crate::{Answer, Result, Watch};
 
 pub struct Simulator<'a> {
@@ -67,63 +67,83 @@ impl<'a> Simulator<'a> {
         Ok(answers)
     }
 
-    /// New answers from as many students as `design` has, each to the items that they answered.
-    pub fn like(&self, design: &Patterns, random: &mut Random, watch: &Watch) -> Result<Patterns> {
+    /// New answers from the students of `design`.
+    pub fn like(&self, design: &Design, random: &mut Random, watch: &Watch) -> Result<Patterns> {
         let items = self.blim.items.len();
         let mut counter = Counter::new(items);
         let mut pattern = vec![0; 2 * words_for(items)];
-        for (booklet, students) in design.booklets() {
-            pattern[..words_for(items)].copy_from_slice(design.get(booklet.start).0);
-            for _ in 0..students.round() as usize {
+        for ((booklet, &students), &weight) in design
+            .booklets
+            .iter()
+            .zip(&design.students)
+            .zip(&design.weights)
+        {
+            pattern[..words_for(items)].copy_from_slice(booklet);
+            for _ in 0..students {
                 watch.check()?;
                 let (seen, right) = pattern.split_at_mut(words_for(items));
                 self.student(random, right);
                 crate::sets::combine(right, seen, |right, seen| right & seen);
-                counter.add(&pattern, 1.0);
+                counter.add(&pattern, weight);
             }
         }
         Ok(counter.finish().sorted())
     }
 }
 
-/// Each fit of a replicate starts with its log-likelihood, G2, X2 and whether it converged.
-pub const STATISTICS: usize = 4;
+/// Groups of students who answer the same items and have the same sampling weight.
+pub struct Design {
+    pub booklets: Sets,
+    pub students: Vec<usize>,
+    pub weights: Vec<f64>,
+}
+
+/// One candidate's fit to one replicate.
+pub struct Refit {
+    pub log_likelihood: f64,
+    pub g2: f64,
+    pub x2: f64,
+    pub converged: bool,
+    /// These two are filled only if they are asked for.
+    pub misfit: Misfit,
+    pub point: Vec<f64>,
+}
 
 /// Simulates data like `design` and fits every candidate, once per replicate.
 ///
-/// A row holds, per candidate, the [`STATISTICS`] and then the first `kept` values of its point.
+/// The replicates take the simulators in turn.
 pub fn refit(
-    simulator: &Simulator,
-    design: &Patterns,
+    simulators: &[Simulator],
+    design: &Design,
     candidates: &[Candidate],
-    kept: usize,
+    (with_misfit, with_point): (bool, bool),
     (numbers, seed): (Range<u64>, u64),
     watch: &Watch,
-) -> Result<Vec<f64>> {
-    let width = STATISTICS + kept;
-    replicates::run(
-        numbers,
-        seed,
-        width * candidates.len(),
-        watch,
-        |_, random, row| {
-            let patterns = simulator.like(design, random, watch)?;
-            let shards = shards(&patterns, simulator.blim.states.len());
-            for (candidate, results) in candidates.iter().zip(row.chunks_mut(width)) {
-                let fit = candidate.fit_shards(&patterns, &shards, watch)?;
-                let best = &fit.summit.best;
-                let converged = f64::from(best.stop == Stop::Converged);
-                results[..STATISTICS].copy_from_slice(&[
-                    fit.log_likelihood,
-                    fit.g2,
-                    fit.x2,
-                    converged,
-                ]);
-                for (result, value) in results[STATISTICS..].iter_mut().zip(&best.probe.point) {
-                    *result = *value;
-                }
+) -> Result<Vec<Vec<Refit>>> {
+    replicates::run(numbers, seed, watch, |number, random| {
+        let simulator = &simulators[number as usize % simulators.len()];
+        let patterns = simulator.like(design, random, watch)?;
+        let shards = shards(&patterns, simulator.blim.states.len());
+        let refit = |candidate: &Candidate| {
+            let fit = candidate.fit_shards(&patterns, &shards, watch)?;
+            let (best, mut misfit) = (fit.summit.best, Misfit::default());
+            if with_misfit {
+                misfit =
+                    Margins::new(&candidate.blim, &best.probe.point, &patterns, watch)?.misfit();
             }
-            Ok(())
-        },
-    )
+            Ok(Refit {
+                log_likelihood: fit.log_likelihood,
+                g2: fit.g2,
+                x2: fit.x2,
+                converged: best.stop == Stop::Converged,
+                misfit,
+                point: if with_point {
+                    best.probe.point
+                } else {
+                    Vec::new()
+                },
+            })
+        };
+        candidates.iter().map(refit).collect()
+    })
 }

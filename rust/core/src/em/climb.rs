@@ -15,6 +15,9 @@ const KEEP: f64 = 0.1;
 /// A failed leap is cut by this factor, for as long as it then still beats the EM step.
 const SHORTEN: f64 = 0.3;
 
+/// The most that rounding can lower the objective by, as a share of it.
+const ROUNDING: f64 = 1e-9;
+
 /// No state dies outright, because EM could never bring it back.
 const LEAST_WEIGHT: f64 = 1e-15;
 
@@ -113,6 +116,10 @@ impl<'a> Climb<'a> {
             self.best.tally.log_likelihood = f64::NEG_INFINITY;
             return Some(Stop::Impossible);
         }
+        let holds = objective >= self.objective - ROUNDING * (1.0 + self.objective.abs());
+        if self.trial == Trial::Em && !holds {
+            return Some(Stop::StepFailed);
+        }
         let next = if objective >= self.objective {
             std::mem::swap(&mut self.best, probe);
             let gain = objective - std::mem::replace(&mut self.objective, objective);
@@ -185,7 +192,7 @@ impl<'a> Climb<'a> {
                 self.boldness /= 10.0;
                 Some(Trial::Em)
             }
-            // Only rounding can make an EM step fall.
+            // The fall was no more than rounding.
             Trial::Em => self.last_resort(),
         }
     }

@@ -42,8 +42,7 @@ impl Tally {
     fn absorb(&mut self, other: &Self) {
         self.log_likelihood += other.log_likelihood;
         for (count, more) in self.rates.iter_mut().zip(&other.rates) {
-            count.yes += more.yes;
-            count.no += more.no;
+            *count = *count + *more;
         }
         for (weight, more) in self.weights.iter_mut().zip(&other.weights) {
             *weight += more;
@@ -118,6 +117,8 @@ pub enum Stop {
     IterationLimit,
     /// Fixed rates give some answer no chance at all.
     Impossible,
+    /// An EM step lowered the objective or made it NaN, which a correct E-step cannot do.
+    StepFailed,
 }
 
 #[derive(Clone, Debug)]

@@ -23,24 +23,23 @@ impl Mixture {
             outcomes: vec![outcome(0.5 + gap, 0.5), outcome(0.5 - gap, 0.5)],
         }
     }
+}
 
-    fn climb(&self, start: f64, max_iterations: usize) -> Estimate {
-        let rules = Rules::new(vec![Rule::new(0.0, 1.0, Count::default())], Vec::new());
-        let stopping = Stopping {
-            tolerance: 1e-6,
-            max_iterations,
-        };
-        fit(
-            self,
-            &rules,
-            1,
-            |_| vec![start],
-            stopping,
-            &Watch::default(),
-        )
-        .unwrap()
-        .best
-    }
+fn climb(model: &impl Model, start: f64, max_iterations: usize) -> Estimate {
+    let rules = Rules::new(vec![Rule::new(0.0, 1.0, Count::default())], Vec::new());
+    let stopping = Stopping {
+        tolerance: 1e-6,
+        max_iterations,
+    };
+    let found = fit(
+        model,
+        &rules,
+        1,
+        |_| vec![start],
+        stopping,
+        &Watch::default(),
+    );
+    found.unwrap().best
 }
 
 impl Model for Mixture {
@@ -65,7 +64,7 @@ fn slow_progress_is_not_taken_for_convergence() {
     // Here an EM step covers a millionth of the way, and gains about the tolerance.
     let mixture = Mixture::with_maximum_at(0.7, 0.001);
     for start in [0.1, 0.6, 0.66, 0.9] {
-        let found = mixture.climb(start, 500);
+        let found = climb(&mixture, start, 500);
         assert_eq!(found.stop, Stop::Converged);
         assert!(
             (found.probe.point[0] - 0.7).abs() < 1e-3,
@@ -77,7 +76,7 @@ fn slow_progress_is_not_taken_for_convergence() {
 
 #[test]
 fn a_rate_that_starts_at_nearly_zero_comes_back() {
-    let found = Mixture::with_maximum_at(0.3, 0.02).climb(1e-10, 500);
+    let found = climb(&Mixture::with_maximum_at(0.3, 0.02), 1e-10, 500);
     assert!((found.probe.point[0] - 0.3).abs() < 1e-4);
 }
 
@@ -88,7 +87,7 @@ fn no_step_lowers_the_objective() {
         let mixture = Mixture::with_maximum_at(random.random(), random.random_range(0.001..0.4));
         let start = random.random();
         let objectives: Vec<f64> = (1..25)
-            .map(|steps| mixture.climb(start, steps).objective)
+            .map(|steps| climb(&mixture, start, steps).objective)
             .collect();
         assert!(objectives.is_sorted() && objectives[0] < objectives[23]);
     }
@@ -100,4 +99,42 @@ fn a_cancelled_job_gives_up() {
     watch.cancel();
     let outcome = expect(&Mixture::with_maximum_at(0.5, 0.1), &mut [], &watch);
     assert_eq!(outcome, Err(crate::Error::Cancelled));
+}
+
+/// A model whose E-step is wrong in one of two ways.
+struct Faulty {
+    mixture: Mixture,
+    swaps_counts: bool,
+}
+
+impl Model for Faulty {
+    fn shards(&self) -> usize {
+        1
+    }
+
+    fn expect(&self, _: usize, probes: &mut [Probe], watch: &Watch) -> Result<()> {
+        (0..self.mixture.shards())
+            .try_for_each(|shard| self.mixture.expect(shard, probes, watch))?;
+        for Probe { point, tally } in probes {
+            let Count { yes, no } = tally.rates[0];
+            if self.swaps_counts {
+                tally.rates[0] = Count { yes: no, no: yes };
+            } else if point[0] != 0.6 {
+                tally.log_likelihood = f64::NAN;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[test]
+fn a_falling_or_undefined_step_is_no_convergence() {
+    for swaps_counts in [true, false] {
+        let mixture = Mixture::with_maximum_at(0.7, 0.2);
+        let faulty = Faulty {
+            mixture,
+            swaps_counts,
+        };
+        assert_eq!(climb(&faulty, 0.6, 500).stop, Stop::StepFailed);
+    }
 }

@@ -4,8 +4,11 @@
 //! bounds meet.
 
 mod monotone;
+mod posterior;
 #[cfg(test)]
 mod tests;
+
+pub use posterior::logistic;
 
 /// Rates stay this far from 0 and 1, where EM could never leave and new data could be impossible,
 /// unless their bounds leave no such room.
@@ -25,12 +28,23 @@ impl Count {
     }
 
     #[inline]
-    pub fn add(&mut self, happened: bool, amount: f64) {
+    pub fn record(&mut self, happened: bool, amount: f64) {
         *(if happened {
             &mut self.yes
         } else {
             &mut self.no
         }) += amount;
+    }
+}
+
+impl std::ops::Add for Count {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            yes: self.yes + other.yes,
+            no: self.no + other.no,
+        }
     }
 }
 
