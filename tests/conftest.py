@@ -7,8 +7,10 @@ import pytest
 from hypothesis import settings
 from knowstate import _core
 
+#: Multiplies the number of examples in every property test.
+SCALE = int(os.environ.get("KNOWSTATE_EXAMPLES", "1"))
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=150
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=150 * SCALE
 )
 settings.load_profile("seeded")
 

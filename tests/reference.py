@@ -160,3 +160,12 @@ def sets_of(frame):
 
 def states_of(structure):
     return set(sets_of(structure.to_frame()))
+
+
+def histories(log):
+    frame = log.to_frame().reset_index(drop=True)
+    frame = frame.sort_values("order", kind="stable") if "order" in frame else frame
+    return {
+        key: "".join("." if np.isnan(answer) else str(int(answer)) for answer in rows)
+        for key, rows in frame.groupby(["student", "skill"])["correct"]
+    }

@@ -185,7 +185,7 @@ def test_an_answer_with_two_skills_updates_both_and_is_scored_once(true_tutor):
 
 def test_rows_are_traced_in_their_order_and_returned_in_the_callers():
     log = log_of("1101").assign(order=["10", "9", "100", "9"]).set_axis(list("wxyz"))
-    log["time"] = log.pop("order")
+    log["timestamp"] = log.pop("order")
     predicted = tracing_model().predict(log)
     assert predicted.index.tolist() == list("wxyz")
     assert_array_equal(predicted.loc[list("xzwy")], tracing_model().predict(log_of("1110")))

@@ -116,6 +116,6 @@ def test_every_plot_draws_something(results, true_test, true_tutor):
 
 
 def test_a_missing_extra_is_named_with_its_install_command(write, monkeypatch):
-    monkeypatch.setitem(sys.modules, "python_calamine", None)
-    with pytest.raises(ImportError, match=r'pip install "\.\[excel\]"'):
-        ks.read_log(write("", "log.xlsx"))
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(ImportError, match=r'pip install "\.\[parquet\]"'):
+        ks.read_log(write("PAR1", "log.parquet"))

@@ -1,12 +1,13 @@
 import knowstate as ks
-import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from conftest import SCALE
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from reference import histories
 
 LOG = (
     "student,skill,correct,time\nu1,Größe,1,2024-03-14 10:00\nu1,Größe,0,2024-03-02 "
@@ -36,15 +37,6 @@ SAVINGS = {
     ),
     "words": lambda text: text.replace(",1", ",TRUE").replace(",0", ",false"),
 }
-
-
-def histories(log):
-    frame = log.to_frame().reset_index(drop=True)
-    frame = frame.sort_values("order", kind="stable") if "order" in frame else frame
-    return {
-        key: "".join("." if np.isnan(answer) else str(int(answer)) for answer in rows)
-        for key, rows in frame.groupby(["student", "skill"])["correct"]
-    }
 
 
 @pytest.mark.parametrize("saving", SAVINGS)
@@ -78,7 +70,9 @@ def test_ordinary_ways_of_saving_give_the_clean_result(write, saving):
 )
 def test_order_is_by_number_or_time_never_by_text(write, later, earlier):
     assert histories(
-        ks.read_log(write(f"Student\tSKILL\tCorrect\tTime\nu\ts\t1\t{later}\nu\ts\t0\t{earlier}\n"))
+        ks.read_log(
+            write(f"Student\tSKILL\tCorrect\tTimestamp\nu\ts\t1\t{later}\nu\ts\t0\t{earlier}\n")
+        )
     ) == {("u", "s"): "01"}
 
 
@@ -395,7 +389,7 @@ tables = st.builds(
 @pytest.mark.parametrize(
     "read", [ks.read_log, ks.read_responses, ks.read_structure, ks.bkt.from_pybkt, ks.load]
 )
-@settings(max_examples=400)
+@settings(max_examples=400 * SCALE)
 @given(content=tables | st.binary(max_size=40) | st.text("012\n#", max_size=20).map(str.encode))
 def test_any_file_gives_a_result_or_an_input_error(tmp_path_factory, read, content):
     path = tmp_path_factory.getbasetemp() / "anything.csv"

@@ -1,11 +1,13 @@
 import json
 import os
 import pickle
+import unicodedata
 from pathlib import Path
 
 import knowstate as ks
 import pandas as pd
 import pytest
+from conftest import SCALE
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
@@ -57,7 +59,12 @@ def test_loaded_fits_go_on_with_the_same_bits(blim_fit, variant_fit, practice, t
 
 
 @given(
-    st.lists(st.text(min_size=1), min_size=1, max_size=4, unique=True)
+    st.lists(
+        st.text(st.characters(categories=["L", "P", "S"]), min_size=1),
+        min_size=1,
+        max_size=4,
+        unique_by=lambda text: unicodedata.normalize("NFC", text),
+    )
     | st.lists(st.integers(-(2**63), 2**63 - 1), min_size=1, max_size=4, unique=True),
     st.floats(0, 1),
 )
@@ -115,7 +122,7 @@ def test_damaged_and_newer_files_get_a_clear_error(write):
             ks.load(write(damaged))
 
 
-@settings(max_examples=600)
+@settings(max_examples=600 * SCALE)
 @given(st.data())
 def test_any_edit_gives_a_usable_result_or_an_input_error(tmp_path_factory, data):
     node = whole = json.loads(data.draw(st.sampled_from(SAVED)).read_text("utf-8"))

@@ -29,9 +29,11 @@ __all__ = [
     "blim_refit",
     "blim_sample",
     "blim_sample_models",
+    "canonical",
     "closure",
     "distinct_patterns",
     "distinct_states",
+    "find_delimiter",
     "fringes",
     "from_clauses",
     "from_skills",
@@ -43,6 +45,7 @@ __all__ = [
     "precedence",
     "read_cells",
     "read_head",
+    "read_sheets",
     "score",
     "transitive_closure",
     "use_vector_level",
@@ -63,6 +66,9 @@ class Cells(TypedDict):
     swallowing: int | None
     empty_rows: int
 
+def canonical(labels: list[str]) -> list[str]: ...
+def find_delimiter(text: bytes) -> str: ...
+def read_sheets(workbook: bytes) -> list[tuple[str, bytes]]: ...
 def read_head(text: bytes, delimiter: int, quoted: bool, rows: int) -> list[list[str]]: ...
 def read_cells(
     text: bytes,
@@ -179,12 +185,20 @@ class Traced(TypedDict):
     length: _Array
     beliefs: _Array
 
+@type_check_only
+class Moves(TypedDict):
+    rises: int
+    ties: int
+    falls: int
+    first_fall: int | None
+
 @final
 class Histories:
     def __new__(
         cls, student: _Array, skill: _Array, order: _Array | None, skills: int, threads: int | None
     ) -> Self: ...
     def sizes(self, answers: _Array) -> _Array: ...
+    def moves(self, column: _Array) -> Moves: ...
     def places(self) -> _Array: ...
     def trace(self, rows: _Rows, rates: Sequence[_Array], out: _Array) -> Traced: ...
     def check(

@@ -9,13 +9,18 @@ import pandas as pd
 from knowstate import _core, limits
 from knowstate.bitsets import BitSets
 from knowstate.errors import InputError, counted, listing
-from knowstate.labels import Array, index_of, locate, require_distinct, text_of, texts
+from knowstate.labels import Array, Coded, index_of, locate, require_distinct, text_of, texts
+from knowstate.options.reading import LabelOptions
+from knowstate.tables.answers import WORDS, read_members
+from knowstate.tables.lists import in_one_case, split_cells
 from knowstate.tables.sources import open_table
-from knowstate.tables.table import Table, key_of
+from knowstate.tables.table import UNNAMED, Table
 
 Pairs = Iterable[tuple[Any, Any]]
 ITEM_COLUMNS = ("item", "items", "item_id", "question", "problem")
+SKILL_COLUMNS = ("skill", "skills", "skill_id", "kc", "kcs", "tags", "knowledge_code", "subject_id")
 _NOT_ITEMS = {"statesize", "stateid", "state", "", "unnamed:0"}
+PLAIN_LABELS = LabelOptions()
 
 
 class Skills(NamedTuple):
@@ -35,12 +40,19 @@ class States(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def from_table(table: Any) -> States:
-    cells = open_table(table)
+def item_columns(cells: Table) -> list[int]:
+    """Of a table of states."""
     places = list(range(len(cells.names)))
-    while len(places) > 1 and key_of(cells.names[places[0]]) in _NOT_ITEMS:
+    while len(places) > 1 and cells.keys[places[0]] in _NOT_ITEMS:
         del places[0]
-    members = _read_membership(cells, places)
+    limits.within("items", len(places))
+    return places
+
+
+def from_table(table: Any, words: Mapping[str, int] = WORDS) -> States:
+    cells = open_table(table)
+    places = item_columns(cells)
+    members = read_members(cells, places, words=words)
     items = [cells.names[place] for place in places]
     notes = (f"{cells.source} as a row per state", *cells.notes)
     return from_members(items, members, named=cells.has_header, notes=notes)
@@ -95,7 +107,8 @@ def from_basis(basis: Any, items: Iterable[Any] | None) -> States:
         for state in basis
     )
     if not is_sets:
-        given = from_table(basis)
+        # kstIO marks an item with 2 in the basis states that are not minimal for it.
+        given = from_table(basis, WORDS | {"2": 1})
         words = closure(BitSets(len(given.items), given.words))
         if items is None:
             return given._replace(words=words)
@@ -104,28 +117,66 @@ def from_basis(basis: Any, items: Iterable[Any] | None) -> States:
     return States(items, closure(BitSets.pack(_membership(basis, items, "the basis"))))
 
 
-def from_skills(table: Any, prerequisites: Pairs) -> States:
-    cells = open_table(table)
-    place = cells.find(*ITEM_COLUMNS, "", "Unnamed: 0") if cells.has_header else None
-    places = [other for other in range(len(cells.names)) if other != place]
-    skills = tuple(cells.names[other] for other in places)
-    require_distinct(skills, "skill", cells.source)
-    limits.within("skills in a skill table", len(skills))
-    ways = _read_membership(
-        cells, places, "; a column of item names must be called 'item'" * (place is None)
-    )
+def row_names(cells: Table) -> tuple[int | None, Coded | None]:
+    """The column that names each row's item, and those names; None for mere row numbers."""
+    place = cells.find(*ITEM_COLUMNS) if cells.has_header else None
+    if place is not None:
+        return place, cells.labels(place)
+    if cells.names and cells.names[0] in UNNAMED:
+        names = cells.labels(0)
+        numbers = [str(row) for row in range(len(names.codes) + 1)]
+        return 0, None if texts(names.labels) in (numbers[1:], numbers[:-1]) else names
     has_index = cells.index is not None and not isinstance(cells.index, pd.RangeIndex)
-    if place is None:
-        owners, items = pd.factorize(cells.index if has_index else np.arange(len(ways)))
-    else:
-        codes, labels = cells.coded(place)
-        if (codes < 0).any():
-            raise cells.refuse(int(codes.argmin()), place, "every row needs its item")
-        owners, first_seen = pd.factorize(codes)
-        items = labels[first_seen]
-    items = checked_items(items.tolist())
+    return None, Coded.of(cells.index).canonical() if has_index else None
 
-    needs = _needs(_checked_pairs(prerequisites), skills, "skill")
+
+def _listed_skills(
+    cells: Table, place: int, owners: Array, options: LabelOptions
+) -> tuple[tuple[Any, ...], Array, Array]:
+    """From a column of skills: their names, the ways, and each way's item.
+
+    Where no cell lists several, an item's rows together are its one way.
+    """
+    listed, rows = split_cells(cells.labels(place), cells.source, options)
+    codes, skills = in_one_case(listed, cells.source, options.ignore_case).sorted()
+    limits.within("skills in a skill table", len(skills))
+    if rows is None:
+        rows, owners = owners, np.arange(owners.max(initial=0) + 1)
+    ways = np.zeros((len(owners), len(skills) + 1), bool)
+    ways[rows, codes] = True
+    return tuple(skills.tolist()), ways[:, :-1], owners
+
+
+def from_skills(table: Any, prerequisites: Pairs, options: LabelOptions = PLAIN_LABELS) -> States:
+    cells = open_table(table)
+    cells.load(range(len(cells.names)))
+    place, names = row_names(cells)
+    if names is not None and (names.codes < 0).any():
+        raise InputError(f"{cells.where(int(names.codes.argmin()))} needs its item")
+    places = [other for other in range(len(cells.names)) if other != place]
+    listed = cells.find(*SKILL_COLUMNS) if names else None
+    if names and listed is not None and not set(texts(cells.labels(listed).labels)) <= {"0", "1"}:
+        skills, ways, owners = _listed_skills(cells, listed, pd.factorize(names.codes)[0], options)
+    else:
+        skills = tuple(cells.names[other] for other in places)
+        require_distinct(skills, "skill", cells.source)
+        limits.within("skills in a skill table", len(skills))
+        ways = read_members(
+            cells, places, "" if names else "; a column of item names must be called 'item'"
+        )
+        owners = pd.factorize(names.codes)[0] if names else np.arange(len(ways))
+    items = checked_items(
+        names.labels[pd.unique(names.codes)].tolist() if names else range(len(ways))
+    )
+
+    pairs = _checked_pairs(prerequisites)
+    is_bare = not cells.has_header and bool(cells.notes)
+    if is_bare and pairs and "0" not in texts(_mentioned(pairs)):
+        raise InputError(
+            f"{cells.source} does not name its skills, so the prerequisites may count them from 0 "
+            "or from 1; give it a header"
+        )
+    needs = _needs(pairs, skills, "skill")
     circular = (needs.unpack() & needs.unpack().T).sum(axis=1) > 1
     if circular.any():
         raise InputError(
@@ -137,9 +188,13 @@ def from_skills(table: Any, prerequisites: Pairs) -> States:
     return States(
         items,
         states,
-        named=place is not None or has_index,
+        named=names is not None,
         skills=Skills(skills, needs.like(certain), needs.like(possible)),
-        notes=(f"{cells.source} as a table of {counted(len(skills), 'skill')}", *cells.notes),
+        notes=(
+            f"{cells.source} as a table of {counted(len(skills), 'skill')}"
+            + ("" if cells.has_header else ", numbered from 0"),
+            *cells.notes,
+        ),
     )
 
 
@@ -161,15 +216,6 @@ def at_random(items: int | Iterable[Any], states: int, seed: int) -> States:
 
 def closure(states: BitSets) -> Array:
     return _build(_core.closure, states)
-
-
-def _read_membership(table: Table, places: list[int], hint: str = "") -> Array:
-    limits.within("items", len(places))
-    table.load(range(len(table.names)))
-    members = table.answers(places, missing_ok=False, hint=hint) if places else np.empty(0)
-    if not members.size:
-        raise InputError(f"{table.source} has no rows or no columns")
-    return members
 
 
 def _build(builder: Callable[..., Any], *arguments: Any) -> Any:

@@ -11,7 +11,8 @@ from knowstate.errors import InputError
 from knowstate.labels import Array, Coded
 from knowstate.responses import reading_notes
 from knowstate.results import Result, Summary, immutable
-from knowstate.tables.table import NO_ANSWER, Table
+from knowstate.tables.answers import NO_ANSWER
+from knowstate.tables.table import Table
 
 
 @immutable
@@ -49,17 +50,21 @@ class Log(Result):
             return pd.RangeIndex(len(self))
         return self.table.index if self.rows is None else self.table.index[self.rows]
 
+    @property
+    def source_rows(self) -> Array:
+        return np.arange(len(self)) if self.rows is None else self.rows
+
     def where(self, row: int) -> str:
-        return self.table.where(row if self.rows is None else self.rows[row])
+        return self.table.where(self.source_rows[row])
 
     def column(self, name: str, option: str) -> Coded:
         """A column by its name here or in the source."""
         if name in ("student", "skill"):
             return self.student if name == "student" else self.skill
         if name != "item" or not self.item_columns:
-            return self.table.coded(self.table.named(name, option)).take(self.rows)
+            return self.table.labels(int(self.table.column(option, name) or 0)).take(self.rows)
         self.table.load(self.item_columns)
-        item, *parts = (self.table.coded(place).take(self.rows) for place in self.item_columns)
+        item, *parts = (self.table.labels(place).take(self.rows) for place in self.item_columns)
         for part in parts:
             item = item.joined(part, " / ")
         return item

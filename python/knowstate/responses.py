@@ -1,13 +1,14 @@
 """Answers to one test."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from knowstate.errors import InputError
-from knowstate.labels import Array, index_of
+from knowstate.errors import InputError, listing
+from knowstate.labels import Array, index_of, positions
 from knowstate.results import Result, Summary, immutable
 
 
@@ -28,6 +29,8 @@ class Responses(Result):
     left_out: tuple[tuple[str, int], ...] = ()
     #: The sampling weight of each row's students, with a mean of 1; None if all weigh the same.
     weights: Array | None = None
+    #: False if the items merely came in this order, as in a long table.
+    in_order: bool = True
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -47,6 +50,22 @@ class Responses(Result):
         if self.weights is None:
             return self.students
         return self.students / float(np.average(self.weights**2, weights=self.counts))
+
+    def of_items(self, items: Sequence[Any], *, partial: bool = False) -> "Responses":
+        """With just these items, by name. With `partial`, nobody answered those that it lacks."""
+        columns = positions(items, self.items, loosely=True)
+        others = [self.items[at] for at in sorted({*range(len(self.items))} - {*columns.tolist()})]
+        if (columns < 0).any() and (others or not partial):
+            extra = f"only the responses have {listing(others)} and " if others else ""
+            lacking = listing(item for item, at in zip(items, columns, strict=True) if at < 0)
+            raise InputError(
+                f"the items do not match: {extra}only the structure has {lacking}; correct the "
+                "names, or project the structure onto fewer items"
+            )
+        answers = np.ascontiguousarray(self.answers[:, columns])
+        answers[:, columns < 0] = -1
+        notes = (*self.notes, f"left out the columns {listing(others)}") if others else self.notes
+        return replace(self, answers=answers, items=tuple(items), notes=notes, in_order=True)
 
     def take(self, rows: Array) -> "Responses":
         return replace(

@@ -1,6 +1,7 @@
 """What every result shares: it cannot change, it pickles, and it explains itself."""
 
 import html
+import sys
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
 import numpy as np
 import pandas as pd
+
+from knowstate.errors import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,13 +75,13 @@ def to_html(frame: pd.DataFrame) -> str:
 
 
 def _to_text(frame: pd.DataFrame) -> str:
-    shown = flat(frame.head(ROWS_SHOWN))
+    shown = flat(frame.head(ROWS_SHOWN)).rename(columns=printable)
     align: dict[Any, Any] = {}
     for name, column in shown.items():
         if column.dtype.kind == "O" and len(column):
-            width = max(len(str(cell)) for cell in [name, *column])
+            width = max(len(printable(cell)) for cell in [name, *column])
             shown = shown.rename(columns={name: str(name).ljust(width)})
-            align[str(name).ljust(width)] = lambda cell, width=width: str(cell).ljust(width)
+            align[str(name).ljust(width)] = lambda cell, width=width: printable(cell).ljust(width)
     text = shown.to_string(index=False, na_rep="", float_format=format_number, formatters=align)
     return "\n".join(line.rstrip() for line in text.split("\n"))
 
@@ -100,11 +103,20 @@ class Summary:
 
     def __str__(self) -> str:
         width = max(map(len, self.facts), default=0)
-        facts = [f"  {name:{width}}  {format_value(value)}" for name, value in self.facts.items()]
-        verdict = [textwrap.fill(f"- {line}", 100, subsequent_indent="  ") for line in self.verdict]
+        facts = [
+            f"  {name:{width}}  {printable(format_value(value))}"
+            for name, value in self.facts.items()
+        ]
+        verdict = [
+            textwrap.fill(f"- {printable(line)}", 100, subsequent_indent="  ")
+            for line in self.verdict
+        ]
         tables = [f"{name}\n{_to_text(rows)}" for name, rows in self._captioned()]
         parts = ["\n".join([self.title, *facts]), *tables, "\n".join(verdict)]
-        return "\n\n".join(filter(None, parts))
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        return (
+            "\n\n".join(filter(None, parts)).encode(encoding, "backslashreplace").decode(encoding)
+        )
 
     def to_html(self) -> str:
         facts = (f"{name}: {format_value(value)}" for name, value in self.facts.items())

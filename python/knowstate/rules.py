@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from knowstate import limits
-from knowstate.errors import InputError, listing
+from knowstate.errors import InputError, Option, listing
 from knowstate.labels import Array, locate, positions
 
 LOWER, UPPER, YES, NO = range(4)
@@ -83,7 +83,8 @@ class Rules(NamedTuple):
         if monotone and (least > 1).any():
             raise InputError(
                 f"the bounds or fixed values of {noun} {listing([labels[least.argmax()]])} make "
-                "guess + slip exceed 1; lower them, or pass monotone=False"
+                "guess + slip exceed 1; lower them, or set ",
+                Option("monotone", False),
             )
 
 

@@ -12,7 +12,7 @@ from knowstate.labels import Array, locate, positions
 from knowstate.log import Log
 from knowstate.responses import reading_notes
 from knowstate.results import Result, Summary, immutable, table
-from knowstate.tables.table import NO_ANSWER
+from knowstate.tables.answers import NO_ANSWER
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

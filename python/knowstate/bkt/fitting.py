@@ -34,7 +34,7 @@ from knowstate.search import (
     describe_options,
     make_search,
 )
-from knowstate.tables.table import NO_ANSWER
+from knowstate.tables.answers import NO_ANSWER
 
 #: Fits that only inform a prior may stop this early.
 ROUGH = 1e-2

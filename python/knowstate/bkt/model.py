@@ -22,9 +22,10 @@ from knowstate.bkt.rates import (
     practice_to_mastery,
 )
 from knowstate.bkt.tracker import Tracker
-from knowstate.errors import InputError, listing
+from knowstate.errors import InputError, Option, listing
 from knowstate.files.logs import read_log
 from knowstate.labels import Array, locate, positions, texts
+from knowstate.options.reading import FileOptions
 from knowstate.results import Result, Saveable, Summary, immutable, table
 
 if TYPE_CHECKING:
@@ -63,7 +64,14 @@ class Model(Result, Saveable, ClassTables):
     notes: tuple[str, ...]
 
     def __init__(
-        self, table: Any, *, by_item: Any = None, by_resource: Any = None, by_group: Any = None
+        self,
+        table: Any,
+        *,
+        by_item: Any = None,
+        by_resource: Any = None,
+        by_group: Any = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> None:
         """From a table of skills, shaped like `Fit.skills`; `forget` may be left out.
 
@@ -71,7 +79,14 @@ class Model(Result, Saveable, ClassTables):
         like the fit's tables of those names: skill, then the log's column, then the rates.
         """
         self.__setstate__(
-            {"rates": read_model(table, (by_group, by_item, by_resource)), "notes": ()}
+            {
+                "rates": read_model(
+                    table,
+                    (by_group, by_item, by_resource),
+                    FileOptions(encoding=encoding, sheet=sheet),
+                ),
+                "notes": (),
+            }
         )
 
     @staticmethod
@@ -110,14 +125,16 @@ class Model(Result, Saveable, ClassTables):
         if joined and log.answer_number is not None:
             raise InputError(
                 f"the model has rates for the joined skill {listing(joined)}, but the log lists "
-                "skills one by one; read it with separator='none' to keep them joined, or refit"
+                "skills one by one; refit, or keep them joined by reading it with ",
+                Option("separator", "none"),
             )
         applied = self.rates.apply(log)
         if applied.unseen.get("skill") == len(log):
             raise InputError(
                 f"the model has none of the log's skills: it has {listing(skills, 4)}, and the log "
-                f"{listing(log.skill.labels, 4)}; name the column that holds the model's with "
-                f"skill= from {listing(log.table.names, 40)}"
+                f"{listing(log.skill.labels, 4)}; name the column that holds the model's with ",
+                Option("skill"),
+                f" from {listing(log.table.names, 40)}",
             )
         return applied
 

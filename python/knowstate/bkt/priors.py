@@ -61,7 +61,7 @@ def read_covariates(given: Any, skills: pd.Index) -> Array:
         given = pd.Series(given, name="covariate").to_frame()
     cells = open_by_skill(pd.DataFrame(given) if isinstance(given, Mapping) else given)
     place = cells.require(*PLAIN.skill)
-    labels = cells.coded(place).values()
+    labels = cells.labels(place).values()
     require_distinct(labels, "skill", cells.source)
     if (rows := positions(skills, labels)).min() < 0:
         raise InputError(f"covariates lacks the skill {listing(skills[rows < 0])}")

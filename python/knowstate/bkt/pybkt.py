@@ -7,7 +7,8 @@ import pandas as pd
 
 from knowstate.bkt.model import Model
 from knowstate.bkt.rates import PARTS, PYBKT_NAMES, RATES
-from knowstate.errors import InputError, listing
+from knowstate.errors import InputError, Option, listing
+from knowstate.options.reading import FileOptions
 from knowstate.tables.numbers import read_numbers
 from knowstate.tables.sources import open_table
 
@@ -17,7 +18,12 @@ MARGIN = 1e-6
 
 
 def from_pybkt(
-    table: Any, *, guess_slip_by: str | None = None, learn_by: str | None = None
+    table: Any,
+    *,
+    guess_slip_by: str | None = None,
+    learn_by: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Model:
     """A model from pyBKT's `model.params()`, or from that table in a file.
 
@@ -26,12 +32,12 @@ def from_pybkt(
     """
     if isinstance(table, pd.DataFrame) and "param" in table.index.names:
         table = table.reset_index()
-    cells = open_table(table, lambda row: None)
+    cells = open_table(table, FileOptions(encoding=encoding, sheet=sheet), lambda row: None)
     places = [cells.require(name) for name in COLUMNS]
     cells.load(places)
     rows = pd.DataFrame(
         {
-            name: cells.coded(place).values()
+            name: cells.labels(place).values()
             for name, place in zip(COLUMNS[:3], places, strict=False)
         }
     )
@@ -45,7 +51,7 @@ def from_pybkt(
     if rows["class"].astype(str).str.fullmatch(r"Default|\[.*\] \[.*\]").any():
         raise InputError(
             f"{cells.source} is from multiprior or multipair, whose classes are no column of the "
-            "log; refit with initial_by= or learn_by="
+            "log; refit it"
         )
     if rows["rate"].isna().any():
         raise cells.refuse(
@@ -74,10 +80,10 @@ def from_pybkt(
             wide = own.pivot(index=["skill", "class"], columns="rate", values="value")
             variants[f"by_{part.keyword}"] = wide.rename_axis(["skill", column])
         elif (own["class"].astype(str).str.lower() != "default").any():
-            advice = f"name their column with {part.option}="
             raise InputError(
-                f"{cells.source} has rates for the classes {listing(own['class'].unique())}; "
-                f"{advice}"
+                f"{cells.source} has rates for the classes {listing(own['class'].unique())}; name "
+                "their column with ",
+                Option(part.option),
             )
     model = Model(rows.groupby(["skill", "rate"], sort=False)["value"].mean().unstack(), **variants)
     return Model.of_rates(model.rates, tuple(notes))

@@ -19,15 +19,16 @@ from knowstate.bkt.rates import (
 from knowstate.errors import InputError, listing
 from knowstate.files.logs.layouts import PLAIN
 from knowstate.labels import Array, index_of, locate, require_distinct
+from knowstate.options.reading import FileOptions
 from knowstate.tables.numbers import read_numbers
-from knowstate.tables.sources import open_table
+from knowstate.tables.sources import PLAIN_FILE, open_table
 from knowstate.tables.table import Table
 
 
-def open_by_skill(source: Any) -> Table:
+def open_by_skill(source: Any, options: FileOptions = PLAIN_FILE) -> Table:
     if isinstance(source, pd.DataFrame) and open_table(source).find(*PLAIN.skill) is None:
         source = source.rename_axis(["skill", *source.index.names[1:]]).reset_index()
-    cells = open_table(source, lambda row: None)
+    cells = open_table(source, options, lambda row: None)
     cells.load(range(len(cells.names)))
     return cells
 
@@ -52,8 +53,8 @@ def _read_variant(source: Any, part: Part, skills: pd.Index) -> Variant:
             f"{name} needs the skill, then the log's column, then the rates; it has "
             f"{listing(cells.names)}"
         )
-    owners = locate(cells.coded(0).values(), skills, "skill", name)
-    labels = cells.coded(1).values().to_numpy(object, na_value=None)
+    owners = locate(cells.labels(0).values(), skills, "skill", name)
+    labels = cells.labels(1).values().to_numpy(object, na_value=None)
     classes = Classes(str(cells.names[1]), owners, labels)
     require_distinct(
         (f"{skills[skill]} / {label}" for skill, label in zip(owners, labels, strict=True)),
@@ -63,13 +64,13 @@ def _read_variant(source: Any, part: Part, skills: pd.Index) -> Variant:
     return Variant(classes, _read_rates(cells, part.rates))
 
 
-def read_model(table: Any, given: tuple[Any, ...]) -> Rates:
+def read_model(table: Any, given: tuple[Any, ...], options: FileOptions) -> Rates:
     """`given` has, per part, its table of classes or None."""
-    cells = open_by_skill(table)
-    labels = cells.coded(cells.require(*PLAIN.skill)).values()
+    cells = open_by_skill(table, options)
+    labels = cells.labels(cells.require(*PLAIN.skill)).values()
     skills = index_of(labels.tolist(), "skill")
     limits.within("skills", len(skills))
-    require_distinct(skills.fillna("") if skills.hasnans else skills, "skill", cells.source)
+    require_distinct(skills, "skill", cells.source)
     values = _read_rates(cells, list(range(len(RATES))))
     variants = tuple(
         None if each is None else _read_variant(each, part, skills)

@@ -8,7 +8,7 @@ import pandas as pd
 from knowstate import _core, limits
 from knowstate.bkt.rates import PARTS
 from knowstate.errors import listing
-from knowstate.labels import texts
+from knowstate.labels import positions, texts
 from knowstate.results import Saveable
 
 if TYPE_CHECKING:
@@ -42,7 +42,13 @@ class Tracker(_core.Tracker, Saveable):
                     )
                 )
             tables.append((np.vstack([rates.values, rates.fallback])[:, pair].tolist(), classes))
-        tracker = super().__new__(cls, texts(rates.skills), tables)
+        # Version 1 kept apart some labels that now match; the last is found, as in a table.
+        names = texts(rates.skills)
+        names = [
+            name if at == found else f"{name}\0{at}"
+            for at, (name, found) in enumerate(zip(names, positions(names, names), strict=True))
+        ]
+        tracker = super().__new__(cls, names, tables)
         tracker._model = model._without_log()
         tracker._restore(entries or [])
         return tracker

@@ -15,7 +15,7 @@ from knowstate.errors import InputError, listing
 from knowstate.labels import Array, index_of, locate
 from knowstate.responses import Responses
 from knowstate.results import Result, Saveable, Summary, immutable, table
-from knowstate.tables.table import NO_ANSWER
+from knowstate.tables.answers import NO_ANSWER
 
 
 class AdaptiveTest(Saveable):

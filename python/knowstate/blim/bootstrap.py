@@ -14,7 +14,7 @@ from knowstate.blim.fitted import Fit, cannot_test, judge
 from knowstate.blim.fitting import fit_as
 from knowstate.blim.model import RATES
 from knowstate.blim.replicates import STATISTICS, Candidate, Design, Experiment, Refits, refit
-from knowstate.errors import InputError, counted, listing
+from knowstate.errors import InputError, Option, counted, listing
 from knowstate.labels import Array
 from knowstate.results import Reportable, Summary, frozen, immutable, table
 from knowstate.rules import UPPER, YES
@@ -241,7 +241,8 @@ def replica_of(fit: Fit, starts: int) -> Candidate:
     if fit.setup.method != "ml":
         raise InputError(
             "minimum discrepancy understates the rates, so its bootstrap would reject even the "
-            "true structure; fit with method='ml'"
+            "true structure; fit with ",
+            Option("method", "ml"),
         )
     setup = fit.setup._replace(search=make_search(*fit.setup.search._replace(starts=starts)))
     return setup.candidate(fit.structure).starting_from(fit)

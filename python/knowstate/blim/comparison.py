@@ -18,8 +18,10 @@ from knowstate.blim.model import RATES
 from knowstate.blim.relaxation import Relaxation, is_refuted
 from knowstate.blim.replicates import STATISTICS, Design, Experiment, refit
 from knowstate.errors import InputError, counted, listing
-from knowstate.files.responses import read_responses
+from knowstate.files.responses import responses_to
+from knowstate.files.structures import read_structure
 from knowstate.labels import Array
+from knowstate.options.reading import ResponseOptions
 from knowstate.responses import reading_notes
 from knowstate.results import Reportable, Summary, immutable, table
 from knowstate.rules import PerRate, make_rules
@@ -286,17 +288,21 @@ def compare(
         if bootstrap == 0
         else parallel.replicates_of(bootstrap, STATISTICS * len(candidates), "bootstrap")
     )
-    responses, structures = read_responses(responses), []
+    table, structures = responses, []
     for name, given in candidates.items():
         try:
-            structures.append(match(responses, given)[1])
+            if not structures:
+                table = responses_to(read_structure(given).items, responses, ResponseOptions())
+            responses, structure = match(table, given)
+            structures.append(structure)
         except InputError as error:
-            raise InputError(f"candidate {name!r}: {error}") from None
+            raise InputError(f"candidate {name!r}: ", *error.args) from None
     # Simulated students of one candidate are fitted by the others, so all need one order of items.
-    items = responses.items if responses.named else structures[0].items
+    responses, items = match(table, structures[0])[0], structures[0].items
+    if any(len(each.items) != len(items) for each in structures):
+        raise InputError("the candidates must all have the same items")
     structures = [
-        each.project(items) if responses.named or (each.named and structures[0].named) else each
-        for each in structures
+        each.project(items) if each.named and structures[0].named else each for each in structures
     ]
     is_fixed = make_rules(RATES, items, "item", monotone=monotone, fixed=fixed, ties=ties).fixed
 

@@ -11,7 +11,7 @@ from knowstate.blim.identification import Undetermined
 from knowstate.blim.matching import match
 from knowstate.blim.model import RATES, Model
 from knowstate.errors import InputError
-from knowstate.files.responses import read_responses
+from knowstate.options.reading import ResponseOptions
 from knowstate.responses import Responses
 from knowstate.rules import LOWER, PerLabel, PerRate, make_rules
 from knowstate.search import (
@@ -67,7 +67,7 @@ def fit(
         tolerance: Stop when less than this is left to gain in log-likelihood.
         threads: All cores by default. The result does not depend on it.
     """
-    responses, structure = match(read_responses(responses, weight=weight), structure)
+    responses, structure = match(responses, structure, ResponseOptions(weight=weight))
     limits.one_of("method", method, METHODS)
     limits.one_of("solver", solver, SOLVERS)
     starts = (STARTS if method == "ml" else 1) if starts is None else starts

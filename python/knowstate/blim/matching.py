@@ -1,46 +1,51 @@
 """Matching the items of responses to those of a structure."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from knowstate.errors import InputError, counted, listing
-from knowstate.files.responses import read_responses
+from knowstate.errors import InputError, Option, counted, listing
+from knowstate.files.responses import responses_to
 from knowstate.files.structures import read_structure
 from knowstate.labels import positions
+from knowstate.options.reading import ResponseOptions, Source
 from knowstate.responses import Responses
 from knowstate.structure import Structure
-from knowstate.tables.table import NO_ANSWER
+
+AS_THEY_ARE = ResponseOptions()
 
 
-def match(responses: Any, structure: Any, *, partial: bool = False) -> tuple[Responses, Structure]:
+def match(
+    source: Source, theory: Source, options: ResponseOptions = AS_THEY_ARE, *, partial: bool = False
+) -> tuple[Responses, Structure]:
     """Both with the same items in the same order. With `partial`, the responses may lack some."""
-    responses, structure = read_responses(responses), read_structure(structure)
+    structure = read_structure(theory)
+    responses = responses_to(structure.items if structure.named else (), source, options)
     if responses.items == structure.items:
         return responses, structure
-    columns = positions(structure.items, responses.items)
-    unknown = positions(responses.items, structure.items) < 0
-    by_name = responses.named and (structure.named or not unknown.any())
-    if not by_name:
-        if len(responses.items) != len(structure.items):
-            raise InputError(
-                f"the responses have {counted(len(responses.items), 'item')} and the structure has "
-                f"{len(structure.items)}; as one side does not name its items, they are matched "
-                "by position"
-            )
-        structure = structure.renamed(responses.items) if responses.named else structure
-        return replace(responses, items=structure.items, named=structure.named), structure
-
-    extra = [responses.items[at] for at in np.flatnonzero(unknown)]
-    lacking = [] if partial else [structure.items[at] for at in np.flatnonzero(columns < 0)]
-    if extra or lacking:
-        problems = [f"only the responses have {listing(extra)}"] * bool(extra)
-        problems += [f"only the structure has {listing(lacking)}"] * bool(lacking)
+    places = positions(responses.items, structure.items)
+    is_shuffled = places.min() >= 0 and (np.diff(places) < 0).any()
+    if responses.named and (
+        structure.named
+        or (places.min() >= 0 and not is_shuffled)
+        or (partial and places.min() >= 0)
+    ):
+        return responses.of_items(structure.items, partial=partial), structure
+    if len(responses.items) != len(structure.items):
         raise InputError(
-            f"the items do not match: {' and '.join(problems)}; "
-            "correct the names, drop the columns, or use structure.project(items)"
+            f"the responses have {counted(len(responses.items), 'item')} and the structure has "
+            f"{len(structure.items)}; as one side does not name its items, they are matched by "
+            "position"
         )
-    answers = np.ascontiguousarray(responses.answers[:, columns])
-    answers[:, columns < 0] = NO_ANSWER
-    return replace(responses, answers=answers, items=structure.items), structure
+    if responses.named and (not responses.in_order or is_shuffled):
+        raise InputError(
+            f"the structure does not name its items, and the order of {listing(responses.items)} "
+            "may not be its order; name them there, or read the responses with their order as ",
+            Option("items"),
+        )
+    structure = structure.renamed(responses.items) if responses.named else structure
+    notes = (
+        *responses.notes,
+        f"matched to the structure by position, as {listing(structure.items)}",
+    )
+    return replace(responses, items=structure.items, named=structure.named, notes=notes), structure

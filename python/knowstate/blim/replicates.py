@@ -11,7 +11,7 @@ from knowstate import _core, limits, parallel
 from knowstate.bitsets import BitSets
 from knowstate.blim.goodness import Booklets
 from knowstate.blim.model import Model
-from knowstate.errors import InputError
+from knowstate.errors import InputError, Option
 from knowstate.labels import Array
 from knowstate.responses import Responses
 from knowstate.rules import Rules
@@ -118,5 +118,6 @@ def require_whole_counts(counts: Array) -> None:
     if (counts % 1).any():
         raise InputError(
             f"a count of {counts[counts % 1 > 0][0]:g} is no whole number of students; if the "
-            "counts are sampling weights, name their column with weight="
+            "counts are sampling weights, name their column with ",
+            Option("weight"),
         )

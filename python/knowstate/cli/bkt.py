@@ -1,6 +1,5 @@
 """knowstate bkt ..."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -8,26 +7,13 @@ import click
 import knowstate as ks
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
+from knowstate.options.reading import LogOptions
 
 LOG = click.argument("log", type=INPUT)
 READING = bundle(
     "reading",
-    click.option("--student", metavar="COLUMN", help="Column of students."),
-    click.option("--skill", metavar="COLUMN", help="Column of skills."),
-    click.option("--correct", metavar="COLUMN", help="Column of outcomes."),
-    click.option("--order", metavar="COLUMN", help="Column of times or positions."),
+    *shared.flags(LogOptions),
     click.option("--file-order", is_flag=True, help="Keep the rows in the order of the file."),
-    click.option("--item", metavar="COLUMN", help="Column of items."),
-    click.option("--kc-model", metavar="NAME", help="Skill model of a DataShop export."),
-    click.option("--sample", metavar="NAME", help="Sample of a DataShop export."),
-    click.option("--threshold", type=float, help="Count partial credit from this up as right."),
-    click.option(
-        "--scaffolding/--no-scaffolding", default=True, help="Keep ASSISTments' scaffolding rows."
-    ),
-    click.option(
-        "--day-first/--no-day-first", default=None, help="How to read dates like 01/02/2024."
-    ),
-    *shared.FILE_FORM,
 )
 FITTING = bundle(
     "fitting",
@@ -74,12 +60,11 @@ def _with_priors(fitting: dict[str, Any]) -> dict[str, Any]:
     return fitting | {"priors": presets[fitting["priors"]]}
 
 
-def _load(path: str) -> "ks.bkt.Model":
-    from knowstate.tables.text import is_saved_model
+def _load(path: str, reading: dict[str, Any]) -> "ks.bkt.Model":
+    from knowstate.tables.sources import is_saved_model, read_bytes
 
-    with Path(path).open("rb") as file:
-        if not is_saved_model(file.read(100)):
-            return ks.bkt.Model(path)
+    if not is_saved_model(read_bytes(path)):
+        return ks.bkt.Model(path, encoding=reading.get("encoding"), sheet=reading.get("sheet"))
     return shared.load_as(path, ks.bkt.Model, "tracing model")
 
 
@@ -149,7 +134,7 @@ def predict(
 
     if mastery:
         shared.refuse_options(["smoothed"], "with --mastery")
-    rows, loaded = _read(log, reading), _load(model)
+    rows, loaded = _read(log, reading), _load(model, reading)
     found = loaded.mastery(rows) if mastery else loaded.predict(rows, smoothed=smoothed)
     unseen = found.attrs["unseen"]
     if not mastery:
@@ -168,7 +153,7 @@ def predict(
             *rows.describe().verdict,
             f"Wrote {out}." if out else "Use --out FILE to write every row.",
         ]
-        click.echo(
+        shared.say(
             Summary(
                 "Mastery" if mastery else "Predictions",
                 {"rows": len(found)},
@@ -205,7 +190,7 @@ def evaluate(
         shared.refuse_options(
             [*fitting, "folds", "scheduler"], "with a saved MODEL; leave that out to cross-validate"
         )
-        evaluation = _load(model).evaluate(rows)
+        evaluation = _load(model, reading).evaluate(rows)
     else:
         shared.refuse_options(["versus"], "without a saved MODEL")
         with cluster(scheduler) as executor:
@@ -217,7 +202,7 @@ def evaluate(
     present(
         evaluation,
         as_json,
-        difference=evaluation.versus(_load(versus).evaluate(rows)) if versus else None,
+        difference=evaluation.versus(_load(versus, reading).evaluate(rows)) if versus else None,
     )
 
 
@@ -226,10 +211,15 @@ def evaluate(
 @click.option("--out", type=OUTPUT, required=True, help="Save the model as JSON.")
 @click.option("--guess-slip-by", metavar="COLUMN", help="The column that was pyBKT's multigs.")
 @click.option("--learn-by", metavar="COLUMN", help="The column that was pyBKT's multilearn.")
+@bundle("reading", *shared.FILE_FORM)
 def import_pybkt(
-    parameters: str, out: str, guess_slip_by: str | None, learn_by: str | None
+    parameters: str,
+    out: str,
+    guess_slip_by: str | None,
+    learn_by: str | None,
+    reading: dict[str, Any],
 ) -> None:
     """Turn pyBKT's table of PARAMETERS into a saved model."""
-    model = ks.bkt.from_pybkt(parameters, guess_slip_by=guess_slip_by, learn_by=learn_by)
+    model = ks.bkt.from_pybkt(parameters, guess_slip_by=guess_slip_by, learn_by=learn_by, **reading)
     model.save(out)
-    click.echo(model.summary())
+    shared.say(model.summary())

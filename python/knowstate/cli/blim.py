@@ -9,24 +9,18 @@ import knowstate as ks
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
 from knowstate.errors import require
+from knowstate.options.reading import ResponseOptions, StructureOptions
 
 RESPONSES = click.argument("responses", type=INPUT)
 READING = bundle(
     "reading",
-    click.option("--student", metavar="COLUMN", help="Column of student ids."),
-    click.option("--count", metavar="COLUMN", help="Column of pattern counts."),
-    click.option("--weight", metavar="COLUMN", help="Column of sampling weights."),
-    click.option("--item", metavar="COLUMN", help="Column of items, in a long table."),
-    click.option("--answer", metavar="COLUMN", help="Column of answers, in a long table."),
-    *shared.FILE_FORM,
+    *shared.flags(ResponseOptions),
+    *shared.flags(StructureOptions, without=["decimal", "encoding", "sheet"]),
 )
 THEORY = bundle(
     "theory",
     click.option("--structure", type=INPUT, help="States, prerequisite pairs or a kstIO file."),
     click.option("--skills", type=INPUT, help="A table of the skills that each item needs."),
-    click.option(
-        "--skill-prerequisites", type=INPUT, help="Pairs of skills, in columns before and after."
-    ),
 )
 FITTING = bundle(
     "fitting",
@@ -48,17 +42,27 @@ FITTING = bundle(
 )
 
 
-def _fit(
-    responses: "ks.Responses", theory: dict[str, str], fitting: dict[str, Any]
-) -> "ks.blim.Fit":
-    if ("structure" in theory) == ("skills" in theory):
-        raise click.UsageError("give either --structure FILE or --skills FILE")
-    structure = ks.read_structure(
-        theory.get("structure") or theory["skills"],
-        kind="skills" if "skills" in theory else None,
-        skill_prerequisites=theory.get("skill_prerequisites"),
+def _structure(path: str, kind: str | None, reading: dict[str, Any]) -> "ks.Structure":
+    return ks.read_structure(
+        path, **shared.only(StructureOptions, reading) | ({"kind": kind} if kind else {})
     )
-    return ks.blim.fit(responses, structure, **fitting)
+
+
+def _theory(theory: dict[str, str], reading: dict[str, Any]) -> "ks.Structure":
+    if len(theory) != 1:
+        raise click.UsageError("give either --structure FILE or --skills FILE")
+    [(flag, path)] = theory.items()
+    return _structure(path, "skills" if flag == "skills" else None, reading)
+
+
+def _responses(path: str, structure: "ks.Structure", reading: dict[str, Any]) -> "ks.Responses":
+    from knowstate.files.responses import responses_to
+
+    return responses_to(
+        structure.items if structure.named else (),
+        path,
+        ResponseOptions(**shared.only(ResponseOptions, reading)),
+    )
 
 
 @click.group(cls=shared.Group)
@@ -90,7 +94,8 @@ def fit(
     as_json: bool,
 ) -> None:
     """Fit a structure to the answers in RESPONSES."""
-    fitted = _fit(ks.read_responses(responses, **reading), theory, fitting)
+    structure = _theory(theory, reading)
+    fitted = ks.blim.fit(_responses(responses, structure, reading), structure, **fitting)
     if out:
         fitted.save(out)
     result: ks.blim.Fit | ks.blim.Bootstrap = fitted
@@ -153,12 +158,15 @@ def compare(
         raise click.UsageError("give at least two different files of structures")
     is_short = len({Path(path).stem for path in kinds}) == len(kinds)
     structures = {
-        Path(path).stem if is_short else path: ks.read_structure(path, kind=kind)
+        Path(path).stem if is_short else path: _structure(path, kind, reading)
         for path, kind in kinds.items()
     }
     with cluster(scheduler) as executor:
         comparison = ks.blim.compare(
-            ks.read_responses(responses, **reading), structures, executor=executor, **options
+            _responses(responses, next(iter(structures.values())), reading),
+            structures,
+            executor=executor,
+            **options,
         )
     if table:
         ks.write_table(comparison.table, table)
@@ -193,12 +201,10 @@ def diagnose(
         raise click.UsageError("give one of a saved MODEL, --structure FILE and --skills FILE")
     if model:
         shared.refuse_options(fitting.keys() - {"threads"}, "with a saved MODEL")
-    answers = ks.read_responses(responses, **reading)
-    fitted = (
-        shared.load_as(model, ks.blim.Model, "model of a knowledge structure")
-        if model
-        else _fit(answers, theory, fitting)
-    )
+    fitted = model and shared.load_as(model, ks.blim.Model, "model of a knowledge structure")
+    structure = fitted.structure if fitted else _theory(theory, reading)
+    answers = _responses(responses, structure, reading)
+    fitted = fitted or ks.blim.fit(answers, structure, **fitting)
     diagnosis = fitted.diagnose(answers, threads=fitting.get("threads"))
     if out:
         ks.write_table(diagnosis.to_frame(), out)

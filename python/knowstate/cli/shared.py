@@ -1,21 +1,29 @@
 """Options and output that several subcommands have."""
 
 import json
+import re
+import shlex
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import fields
 from functools import wraps
+from io import TextIOWrapper
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
-from knowstate.errors import InputError, require
+from knowstate.errors import InputError, MissingExtraError, Option, printable, require
+from knowstate.options.declare import Options
+from knowstate.options.reading import FileOptions
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-INPUT = click.Path(exists=True, dir_okay=False)
+INPUT = click.Path(exists=True, allow_dash=True)
 
 
 class _Output(click.Path):
@@ -26,7 +34,11 @@ class _Output(click.Path):
         self.suffixes = suffixes
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if self.suffixes and Path(value).suffix.lower() not in self.suffixes:
+        if value == "-" or value.startswith("/dev/"):
+            return value
+        if self.suffixes and not re.search(
+            rf"({'|'.join(self.suffixes)})(\.(gz|bz2|xz|zst))?$", value.lower()
+        ):
             self.fail(f"{value} must end in {' or '.join(self.suffixes)}", param, ctx)
         if not Path(value).parent.is_dir():
             self.fail(f"there is no folder {Path(value).parent}", param, ctx)
@@ -45,13 +57,31 @@ class Subcommand(click.Command):
         for param in sorted(files, key=lambda param: param.type is not INPUT):
             value = ctx.params[str(param.name)]
             for name in filter(None, value if isinstance(value, tuple) else [value]):
-                if param.type is not INPUT and Path(name).resolve() in taken:
-                    raise InputError(
+                if param.type is not INPUT and name != "-" and Path(name).resolve() in taken:
+                    raise click.UsageError(
                         f"{name} is named twice, and would be overwritten; choose another name "
                         "for the output"
                     )
                 taken.append(Path(name).resolve())
-        return super().invoke(ctx)
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(printable(error.worded(self._as_flag))) from None
+        except BrokenPipeError:
+            raise
+        except (MissingExtraError, OSError) as error:
+            raise click.ClickException(printable(error)) from None
+
+    def _as_flag(self, option: Option) -> str:
+        if option == Option("order", False):
+            return "--file-order"
+        flag = option.name.replace("_", "-")
+        if isinstance(option.value, bool):
+            return f"--{flag}" if option.value else f"--no-{flag}"
+        return f"--{flag}" if option.value is ... else f"--{flag} {shlex.quote(str(option.value))}"
 
 
 class Group(click.Group):
@@ -75,6 +105,29 @@ def bundle(name: str, *options: Decorator) -> Decorator:
         return bundled
 
     return decorate
+
+
+def flags(options: type[Options], *, without: Iterable[str] = ()) -> list[Decorator]:
+    """A flag for each of the options that has one. One that is not given has no value."""
+
+    def flag(name: str, default: Any, meaning: str, kind: Any) -> Decorator:
+        spelled = name.replace("_", "-")
+        meaning += "" if default is None else f"  [default: {default}]"
+        if kind is bool:
+            return click.option(f"--{spelled}/--no-{spelled}", default=None, help=meaning)
+        kinds = {list: lambda text: [name.strip() for name in text.split(",")], PathLike: INPUT}
+        kind = click.Choice(kind) if isinstance(kind, tuple) else kinds.get(kind, kind)
+        return click.option(f"--{spelled}", type=kind, help=meaning)
+
+    return [
+        flag(each.name, each.default, each.metadata["meaning"], each.metadata["flag"])
+        for each in fields(options)
+        if each.metadata["flag"] and each.name not in without
+    ]
+
+
+def only(options: type[Options], given: dict[str, Any]) -> dict[str, Any]:
+    return {each.name: given[each.name] for each in fields(options) if each.name in given}
 
 
 def numbers(text: str) -> tuple[float, ...]:
@@ -107,13 +160,7 @@ SEARCH = (
     SEED,
     THREADS,
 )
-FILE_FORM = (
-    click.option(
-        "--decimal", type=click.Choice([".", ","]), help="The decimal sign, if it is ambiguous."
-    ),
-    click.option("--encoding", help="Text encoding, if not UTF-8, UTF-16 or Western."),
-    click.option("--sheet", help="The sheet of a spreadsheet that has several."),
-)
+FILE_FORM = flags(FileOptions, without=["decimal"])
 
 
 def table_option(what: str) -> Decorator:
@@ -160,8 +207,19 @@ def _plain(value: Any) -> Any:
     return value.item() if hasattr(value, "item") else str(value)
 
 
+def say(text: object) -> None:
+    """On standard error, if standard output is taken by a file that the command writes."""
+    from knowstate.tables.write import is_standard_output
+
+    ctx = click.get_current_context()
+    outputs = [
+        ctx.params[str(each.name)] for each in ctx.command.params if isinstance(each.type, _Output)
+    ]
+    click.echo(text, err=any(map(is_standard_output, filter(None, outputs))))
+
+
 def print_json(found: dict[str, Any]) -> None:
-    click.echo(json.dumps(found, default=_plain, allow_nan=False))
+    say(json.dumps(found, default=_plain, allow_nan=False))
 
 
 def present(result: Any, as_json: bool, report: str | None = None, **sequels: Any) -> None:
@@ -175,4 +233,4 @@ def present(result: Any, as_json: bool, report: str | None = None, **sequels: An
     if as_json:
         print_json(result.to_dict() | {name: sequel.to_dict() for name, sequel in sequels.items()})
     else:
-        click.echo("\n\n".join(each.summary() for each in [result, *sequels.values()]))
+        say("\n\n".join(each.summary() for each in [result, *sequels.values()]))

@@ -8,21 +8,14 @@ import knowstate as ks
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle
 from knowstate.errors import listing
+from knowstate.options.reading import StructureOptions
 
 SOURCE = click.argument("source", type=INPUT)
 BUILDING = bundle(
     "building",
-    click.option(
-        "--kind",
-        type=click.Choice(["states", "basis", "skills", "pairs", "clauses"]),
-        help="What SOURCE holds.  [default: by its header]",
-    ),
-    click.option(
-        "--skill-prerequisites", type=INPUT, help="Pairs of skills, in columns before and after."
-    ),
+    *shared.flags(StructureOptions, without=["decimal"]),
     click.option("--project", metavar="A,B,...", help="Keep only these items."),
     click.option("--closure", is_flag=True, help="Add every union of states."),
-    *shared.FILE_FORM[1:],
 )
 FORM = click.option(
     "--form",
@@ -59,7 +52,7 @@ def build(source: str, building: dict[str, Any], out: str, form: str) -> None:
     """
     built = _build(source, **building)
     built.write(out, form)
-    click.echo(f"{built.summary()}\n- Wrote {out}.")
+    shared.say(f"{built.summary()}\n- Wrote {out}.")
 
 
 structure.add_command(
@@ -104,4 +97,4 @@ def describe(
         name.replace("_", " "): listing(value, 30) or "none" if isinstance(value, list) else value
         for name, value in found.items()
     }
-    return click.echo(replace(built.describe(), facts=facts))
+    return shared.say(replace(built.describe(), facts=facts))

@@ -1,31 +1,36 @@
 """The text formats of R's kstIO, whose rows are digits with no separator."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
 from knowstate.errors import InputError
-from knowstate.labels import Array
+from knowstate.labels import Array, letters
+from knowstate.tables.table import ArrayTable
 
 KINDS = ("space", "structure", "data", "basis", "relation")
 
 
-class Digits(NamedTuple):
-    #: One of `KINDS`, or "KST" or "matrix" for the forms that do not say.
-    kind: str
-    rows: Array
+class Digits(ArrayTable):
+    def __init__(self, rows: Array, source: str, form: str) -> None:
+        """`form` is one of `KINDS`, or KST or matrix for the forms that do not say."""
+        super().__init__(rows, source)
+        self.form, self.names, self.notes = (
+            form,
+            list(letters(rows.shape[1])),
+            (f"in kstIO's {form} form",),
+        )
 
 
 def parse(text: bytes, source: str) -> Digits | None:
     """`None` if the text is in none of these formats."""
-    header = re.match(rb"\s*#\s*SRBT\s+v?[\d.]+\s+(\w+)(.*)", text, re.IGNORECASE)
+    header = re.match(rb"\s*#\s*SRBT\s+v?[\d.]+\s+(\w+)[ \t]*(\w*)", text, re.IGNORECASE)
     if not header and not re.fullmatch(
         rb"(?:\s*+(?:#[^\r\n]*+|\d++)[ \t]*+(?:[\r\n]|$))++\s*", text
     ):
         return None
     kind = header[1].decode().lower() if header else "matrix"
-    if header and (kind not in KINDS or b"binary" in header[2].lower()):
+    if header and (kind not in KINDS or header[2].lower() == b"binary"):
         raise InputError(
             f"{source} is an SRBT file of a kind that cannot be read; save it as ASCII "
             f"{', '.join(KINDS)}"
@@ -50,7 +55,7 @@ def parse(text: bytes, source: str) -> Digits | None:
         raise InputError(
             f"{source} announces {int(lines[counts - 1])} rows but has {len(lines) - counts}"
         )
-    digits = "012" if kind == "basis" else "01"
+    digits = "012" if kind in ("basis", "KST") else "01"
     for number, line in numbered[counts:]:
         if len(line) != items or line.strip(digits.encode()):
             raise InputError(
@@ -59,7 +64,7 @@ def parse(text: bytes, source: str) -> Digits | None:
                 f"digits from {digits}; a spreadsheet may have dropped leading zeros"
             )
     rows = np.frombuffer(b"".join(lines[counts:]), np.uint8).reshape(-1, items)
-    return Digits(kind, (rows != ord("0")).view(np.int8))
+    return Digits((rows - ord("0")).view(np.int8), source, kind)
 
 
 def format_rows(kind: str, rows: Array) -> bytes:

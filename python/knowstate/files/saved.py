@@ -1,6 +1,5 @@
 """Saving and loading, between the package's objects and the schema."""
 
-import pathlib
 from collections.abc import Mapping, Sequence
 from functools import singledispatch
 from typing import Any
@@ -24,7 +23,7 @@ from knowstate.results import Path
 from knowstate.rules import Rules
 from knowstate.search import Search, make_search
 from knowstate.structure import Structure
-from knowstate.tables.text import read_bytes
+from knowstate.tables.sources import read_bytes
 from knowstate.tables.write import replacing
 
 
@@ -38,7 +37,7 @@ def save(thing: object, path: Path) -> None:
 
 def load(path: Path) -> Any:
     """Open a structure, model, fit, tracker or adaptive test that `.save(path)` wrote."""
-    text = read_bytes(pathlib.Path(path)).removeprefix(b"\xef\xbb\xbf")
+    text = read_bytes(path).removeprefix(b"\xef\xbb\xbf")
     try:
         version = msgspec.json.decode(text, type=schema.Envelope).version
         if 1 <= version <= schema.VERSION:
@@ -306,7 +305,9 @@ def _restore_variant(saved: schema.Variant | None, part: Part, skills: int) -> V
 @_restore.register
 def _restore_bkt_model(saved: schema.BktModel) -> bkt.Model:
     count = limits.whole("the number of skills", len(saved.skills), 1, limits.MOST["skills"])
-    require_distinct(saved.skills, "skill", "the model")
+    _require(
+        len(set(map(str, saved.skills))) == count and "" not in saved.skills, "a skill is repeated"
+    )
     variants = tuple(
         _restore_variant(getattr(saved, f"by_{part.keyword}"), part, count) for part in PARTS
     )

@@ -1,83 +1,58 @@
 """Reading and writing knowledge structures."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from knowstate import limits, results
-from knowstate.building import ITEM_COLUMNS
-from knowstate.errors import InputError, listing
+from knowstate import building, limits, results
+from knowstate.building import ITEM_COLUMNS, States
+from knowstate.errors import InputError, Option, doubt, listing
 from knowstate.files import kst
-from knowstate.labels import letters, text_of, texts
+from knowstate.labels import Array, Coded, key_of, letters, positions, text_of, texts
+from knowstate.options.declare import takes
+from knowstate.options.reading import Source, StructureOptions
 from knowstate.structure import Structure
-from knowstate.tables.sources import is_text_file, open_table, unless_answers
-from knowstate.tables.table import Table, key_of
-from knowstate.tables.text import TextTable, read_utf8
+from knowstate.tables.answers import grade, read_members, score_of, unless_answers
+from knowstate.tables.lists import in_one_case, split_cells
+from knowstate.tables.sources import open_table
+from knowstate.tables.table import MISSING, UNNAMED, Table
 from knowstate.tables.write import replacing, write_table
 
-KINDS = ("states", "basis", "skills", "pairs", "clauses")
 FORMS = ("table", "pairs", "matrix", "kst", "structure", "space", "basis", "relation")
 #: The names of the columns (before, after).
-PAIR_COLUMNS = (("before", "after"), ("prerequisite", "item"), ("from", "to"), ("source", "target"))
+PAIR_COLUMNS = (
+    ("before", "after"),
+    ("prerequisite", "item"),
+    ("prerequisites", "item"),
+    ("from", "to"),
+    ("source", "target"),
+)
 
 
-def read_structure(
-    source: Any,
-    *,
-    kind: str | None = None,
-    skill_prerequisites: Any = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> Structure:
+@takes(StructureOptions)
+def read_structure(source: Source, options: StructureOptions) -> Structure:
     """Read a structure from a file, a DataFrame, an Arrow table or an array.
 
     The `kind` is recognised from the header: a 0/1 table of `states`, a table of `skills` with a
-    column `item`, or `pairs` of prerequisites in the columns `before` and `after`. The text formats
-    of R's kstIO are recognised too. Two kinds must be named: a `basis`, and `clauses`, which are
-    laid out like skills, with items in place of skills.
-
-    `skill_prerequisites` is a table of pairs of skills.
+    column `item`, or `pairs` of prerequisites in the columns `before` and `after`. The formats of
+    R's kstIO are recognised too. A `basis`, a square `relation`, and `clauses`, which are laid out
+    like skills with items in place of skills, must be named unless their file says so.
     """
     if isinstance(source, Structure):
         return source
-    kind = (
-        "skills" if skill_prerequisites is not None else kind and limits.one_of("kind", kind, KINDS)
-    )
-    if is_text_file(source):
-        text, encoding = read_utf8(Path(source), encoding)
-        if digits := kst.parse(text, str(source)):
-            return _from_digits(digits, kind, str(source))
-        source = TextTable(text, encoding, str(source), _recognise)
-    table = open_table(source, _recognise, sheet=sheet)
-    kind = kind or _kind_of(table)
-    if kind == "pairs":
-        pairs, items = read_pairs(table)
-        built = Structure.from_prerequisites(pairs, items)
-        return Structure.of_bits(
-            items, built.bits.words, notes=(f"{table.source} as prerequisite pairs", *table.notes)
+    table = open_table(source, options, _recognise, kst.parse)
+    kind = options.kind or (None if options.skill_prerequisites is None else "skills")
+    if kind != "skills" and options.skill_prerequisites is not None:
+        raise InputError("prerequisites among skills need a table of skills")
+    kinds = [kind] if kind else _plausible_kinds(table)
+    first, *others = (Structure.of_bits(*_read_as(each, table, options)) for each in kinds)
+    if any(other != first for other in others):
+        raise doubt(
+            f"{table.source} can be read in several ways", *(Option("kind", each) for each in kinds)
         )
-    if kind == "skills":
-        return Structure.from_skills(
-            table, () if skill_prerequisites is None else read_pairs(skill_prerequisites)[0]
-        )
-    if kind == "clauses":
-        return _from_clause_table(table)
-    return Structure.from_basis(table) if kind == "basis" else Structure(table)
-
-
-def _from_clause_table(table: Table) -> Structure:
-    place = table.require(*ITEM_COLUMNS)
-    places = [other for other in range(len(table.names)) if other != place]
-    items = np.array([table.names[other] for other in places], object)
-    clauses: dict[Any, list[Any]] = {}
-    for item, needs in zip(
-        table.coded(place).values(), table.answers(places, missing_ok=False), strict=True
-    ):
-        clauses.setdefault(item, []).append(items[needs == 1])
-    return Structure.from_clauses(clauses, items)
+    return first
 
 
 def _pair_columns(names: Iterable[object]) -> tuple[str, str] | None:
@@ -89,77 +64,146 @@ def _recognise(row: list[str]) -> bool | None:
     return True if _pair_columns(row) else unless_answers(row)
 
 
-def _kind_of(table: Table) -> str:
-    if not table.has_header or not table.names:
-        return "states"
-    if _pair_columns(table.names):
-        return "pairs"
+def _is_order(matrix: Array) -> bool:
+    """Whether it is square, reflexive and transitive. No family with an empty state is."""
     if (
+        not 1 < len(matrix) == matrix.shape[1]
+        or not (matrix.diagonal() == 1).all()
+        or matrix.min() < 0
+    ):
+        return False
+    return bool(((matrix.astype(np.float32) @ matrix > 0) == matrix).all())
+
+
+def _plausible_kinds(table: Table) -> list[str]:
+    if isinstance(table, kst.Digits) and table.form not in ("KST", "matrix"):
+        return [table.form if table.form in ("basis", "relation") else "states"]
+    if table.has_header and _pair_columns(table.names):
+        table.short_rows_ok = True
+        return ["pairs"]
+    table.load(range(len(table.names)))
+    place, names = building.row_names(table)
+    is_items = (
         table.find(*ITEM_COLUMNS) is not None
         or key_of(getattr(table.index, "name", "")) in ITEM_COLUMNS
+    )
+    others = [other for other in range(len(table.names)) if other != place]
+    if (
+        names
+        and others
+        and set(texts(names.labels)) == set(texts(table.names[at] for at in others))
     ):
-        return "skills"
-    if table.find("", "Unnamed: 0") == 0 and not all(
-        map(str.isdigit, texts(table.coded(0).labels))
-    ):
-        raise InputError(
-            f"the named rows of {table.source} may be states or items; choose kind='states' or "
-            "kind='skills'"
+        members = grade(table, others)
+        if (
+            members[
+                range(len(members)), positions(names.values(), [table.names[at] for at in others])
+            ]
+            == 1
+        ).all():
+            return (
+                ["skills", "clauses"]
+                if is_items
+                else ["clauses", *(["relation"] if _is_order(members) else ["states"])]
+            )
+    if is_items or (names and place is not None):
+        return ["skills"] if is_items else ["states", "skills"]
+    if not (places := building.item_columns(table)):
+        return ["states"]
+    members = grade(table, places)
+    # kstIO writes a basis with 2s, and it has no empty state.
+    if members.min(initial=0) < 0 and table.notes and (members != 0).any(axis=1).all():
+        if all(score_of(label) in (0, 1, 2) for at in places for label in table.coded(at).labels):
+            return ["basis"]
+    is_square = len(places) == len(table.names) - (table.names[0] in UNNAMED) and _is_order(members)
+    return (
+        ["states", "relation", "basis"]
+        if is_square
+        else ["basis" if table.source.lower().endswith(".bas") else "states"]
+    )
+
+
+def _read_as(kind: str, table: Table, options: StructureOptions) -> States:
+    if kind == "skills":
+        pairs = (
+            ()
+            if options.skill_prerequisites is None
+            else _read_pairs(open_table(options.skill_prerequisites, options, _recognise), options)[
+                0
+            ]
         )
-    return "states"
+        return building.from_skills(table, pairs, options)
+    if kind in ("states", "basis"):
+        return building.from_table(table) if kind == "states" else building.from_basis(table, None)
+    if kind == "pairs":
+        built = building.from_prerequisites(*_read_pairs(table, options))
+    else:
+        place, names = building.row_names(table)
+        places = [other for other in range(len(table.names)) if other != place]
+        items, members = [table.names[other] for other in places], read_members(table, places)
+        if names is None and (kind == "clauses" or len(members) != len(items)):
+            raise InputError(
+                f"{table.source} must {'have a column item' if kind == 'clauses' else 'be square'} "
+                f"to hold {kind}"
+            )
+        owners = items if names is None else names.values().tolist()
+        if kind == "relation":
+            built = building.from_prerequisites(
+                [(owners[row], items[column]) for row, column in np.argwhere(members)], items
+            )
+        else:
+            clauses: dict[Any, list[Any]] = {}
+            for item, needs in zip(owners, members, strict=True):
+                clauses.setdefault(item, []).append([items[at] for at in np.flatnonzero(needs)])
+            built = building.from_clauses(clauses, items)
+    return built._replace(named=table.has_header, notes=(f"{table.source} as {kind}", *table.notes))
 
 
-def read_pairs(source: Any) -> tuple[list[tuple[Any, Any]], list[Any]]:
+def _read_pairs(table: Table, options: StructureOptions) -> tuple[list[tuple[Any, Any]], list[Any]]:
     """The (before, after) pairs of a table, and every label in it. A row may name just one."""
-    table = open_table(source, _recognise)
-    names = _pair_columns(table.names)
-    if names is None:
+    if (names := _pair_columns(table.names)) is None:
         raise InputError(
             f"{table.source} has the columns {listing(table.names)}; prerequisites need 'before' "
             "and 'after'"
         )
-    table.load(range(len(table.names)))
-    cells = np.column_stack(
-        [table.coded(table.require(name)).values().astype(object) for name in names]
+    table.short_rows_ok = True
+    before, after = (table.labels(table.require(name)) for name in names)
+    known = texts(after.labels)
+    before = before.without(
+        [label for label in texts(before.labels) if label.lower() in MISSING and label not in known]
     )
-    is_filled = pd.notna(cells)
-    is_filled[:, 0] &= ~pd.Index(cells[:, 0]).isin({"NA", "none", "None", "-"} - set(cells[:, 1]))
-    pairs = [(before, after) for before, after in cells[is_filled.all(axis=1)]]
-    return pairs, pd.unique(cells[is_filled]).tolist()
-
-
-def _from_digits(digits: kst.Digits, kind: str | None, source: str) -> Structure:
-    items = letters(digits.rows.shape[1])
-    if kind in ("skills", "pairs", "clauses"):
-        raise InputError(f"{source} holds rows of digits, not a table of {kind}")
-    if digits.kind == "relation":
-        limits.within("items", len(items))
-        built = Structure.from_prerequisites(
-            [(items[a], items[b]) for a, b in np.argwhere(digits.rows)], items
-        )
-    else:
-        built = Structure.of_states(items, digits.rows)
-        built = built.closure() if "basis" in (digits.kind, kind) else built
-    return Structure.of_bits(
-        items,
-        built.bits.words,
-        named=False,
-        notes=(f"{source} as a kstIO {digits.kind}", *built.notes),
+    listed, rows = split_cells(before, table.source, options, known=set(known))
+    rows = np.arange(len(before.codes)) if rows is None else rows
+    # Both sides as one column, so that each label has one spelling.
+    cells = Coded.of(np.concatenate([side.values().to_numpy(object) for side in (after, listed)]))
+    afters, befores = np.split(
+        in_one_case(cells, table.source, options.ignore_case).values().to_numpy(object),
+        [len(after.codes)],
     )
+    pairs = [pair for pair in zip(befores, afters[rows], strict=True) if pd.notna(list(pair)).all()]
+    by_row = np.append(befores, afters)[np.append(rows, range(len(afters))).argsort(kind="stable")]
+    return pairs, pd.unique(by_row[pd.notna(by_row)]).tolist()
 
 
 def write_structure(structure: Structure, path: results.Path, form: str) -> None:
     limits.one_of("form", form, FORMS)
     if form == "table":
-        header = open_table(structure.to_frame()[:1].rename(columns=text_of))
-        is_plain = _recognise(header.names) is None and _kind_of(header) == "states"
-        if structure.named and not (is_plain and len(Structure(header).items) == len(header.names)):
-            raise InputError(
-                f"as a header, the items {listing(structure.items)} would be read as something "
-                "else; rename them"
-            )
-        names = structure.items if is_plain else letters(len(structure.items))
-        return write_table(structure.renamed(names).to_frame(), path)
+        frame = structure.to_frame()
+        header = open_table(frame[:1].rename(columns=text_of))
+        if (
+            _recognise(header.names) is not None
+            or building.row_names(header)[0] is not None
+            or len(building.item_columns(header)) < len(header.names)
+        ):
+            if structure.named:
+                raise InputError(
+                    f"as a header, the items {listing(structure.items)} would be read as something "
+                    "else; rename them"
+                )
+            frame.columns = letters(len(structure.items))
+        # Numbering its rows keeps a square table from being taken for a relation.
+        return write_table(
+            frame.rename_axis("state") if _is_order(frame.to_numpy()) else frame, path
+        )
     if form in ("space", "basis", "relation", "pairs") and not structure.is_space:
         raise InputError(
             f"this structure is no knowledge space, so the form {form!r} would change it; use "
@@ -180,6 +224,10 @@ def write_structure(structure: Structure, path: results.Path, form: str) -> None
     if form == "pairs":
         pairs = [*((None, item) for item in structure.items), *structure.prerequisites(direct=True)]
         return write_table(pd.DataFrame(pairs, columns=["before", "after"], dtype=object), path)
+    if form in ("matrix", "kst") and _is_order(rows):
+        raise InputError(
+            f"in the form {form!r} these states would look like a relation; use 'structure'"
+        )
     with replacing(path) as file:
         file.write(
             kst.format_rows(

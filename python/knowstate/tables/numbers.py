@@ -1,171 +1,155 @@
-"""Numbers and times as people write them. Where two readings differ, the user must choose."""
+"""Numbers and times as people write them, in each of their plausible readings."""
 
+import re
 import warnings
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from knowstate import limits
-from knowstate.errors import InputError
-from knowstate.labels import Array, Coded, texts
+from knowstate.errors import Option, doubt
+from knowstate.labels import Array, Coded
 from knowstate.tables.table import Table
 
-#: From the option that would select a reading to each label's value under it.
-Readings = Mapping[str, Array]
+#: From the option that would select a reading to each cell's value under it, or NaN.
+Readings = dict[Option, Array]
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0}\s']\d{{3}})+(?:[{1}]\d*)?"
-_DAY_AND_MONTH = r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-]\d{2,4}"
-#: What a spreadsheet leaves of a time when it shows only the month, or only the minutes.
-_FRAGMENT = r"[^\W\d]+-\d\d|\d+:\d\d\.\d"
+_DATE = r"^(\D*)(\d{1,2})[./-](\d{1,2})[./-](\d{4}|\d\d)\b"
+#: A date with its year, month and day. A time of day will do for an order too.
+WHOLE_DATE = r"\d+[./-]\w+[./-]\d+|\d+\W+[^\W\d]+\W+\d{4}|[^\W\d]+\W+\d+\w*\W+(.*\W)?\d{4}|\d{8}T"
+_CLOCK = r"^\d+:\d\d(:\d\d\S*)?( ?[AaPp][Mm])?$"
+_YEAR = 366 * 86400e6
+_ZONES = {"EDT": -4, "EST": -5, "CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+_ZONES |= {"BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "AEST": 10, "AEDT": 11}
 
 
-def _plain_numbers(labels: pd.Index) -> Array:
-    numbers = np.asarray(pd.to_numeric(labels, errors="coerce"))
-    if numbers.dtype.kind == "f" and np.isfinite(numbers).all():
-        with suppress(ValueError):  # NumPy rounds correctly; pandas may be a digit off.
-            numbers = labels.to_numpy(object).astype(float)
-    return (
-        numbers if np.isfinite(numbers).all() else np.where(np.isfinite(numbers), numbers, np.nan)
-    )
+def _numbers(cells: pd.Index) -> Array:
+    numbers = np.asarray(pd.to_numeric(cells, errors="coerce"))
+    if numbers.dtype.kind != "f":
+        return numbers
+    with suppress(ValueError):  # NumPy rounds correctly; pandas may be a digit off.
+        numbers = cells.to_numpy(object).astype(float)
+    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def _number_readings(labels: pd.Index, table: Table, decimal: str | None) -> Readings:
-    is_plain = decimal is None and table.delimiter != ";"
-    if is_plain and not np.isnan(plain := _plain_numbers(labels)).any():
-        return {"": plain}
+def number_readings(cells: pd.Index, table: Table, decimal: str | None) -> Readings:
+    if decimal is None and table.delimiter != ";" and not np.isnan(plain := _numbers(cells)).any():
+        return {Option("decimal", "."): plain}
     readings = {}
     for point, grouping in ((".", ","), (",", ".")):
-        if decimal is None or limits.one_of("decimal", decimal, [".", ","]) == point:
-            grouped = labels.str.fullmatch(_GROUPED.format(grouping, point))
-            bare = labels.where(~grouped, labels.str.replace(rf"[{grouping}\s']", "", regex=True))
-            bare = bare.str.replace(grouping, "?").str.replace(point, ".")
-            readings[f"decimal={point!r}"] = _plain_numbers(bare)
-    return readings
-
-
-def _parse_times(
-    labels: pd.Index, spelling: str | None, day_first: bool = False
-) -> pd.DatetimeIndex:
-    """NaT for what is no time. Parsing by one spelling is far faster than by each label's own."""
-    for attempt in (spelling or "mixed", "mixed"):
-        times = pd.to_datetime(
-            labels, format=attempt, dayfirst=day_first, utc=True, errors="coerce"
-        )
-        if not times.hasnans:
-            break
-    return times
-
-
-def _ticks(times: pd.DatetimeIndex) -> Array:
-    return np.where(times.isna(), np.nan, 0) if times.hasnans else times.asi8
-
-
-def _time_readings(labels: pd.Index, day_first: bool | None) -> Readings:
-    is_year_first = labels.str.match(r"\d{4}\D")
-    year_first, others = _parse_times(labels[is_year_first], "ISO8601"), labels[~is_year_first]
-    if is_year_first.all():
-        return {"": _ticks(year_first)}
-    parts = others.str.extract(_DAY_AND_MONTH).astype(float).to_numpy()
-    places = np.argsort(np.argsort(~is_year_first, kind="stable"))
-    readings = {}
-    for choice in (True, False) if day_first is None else (bool(day_first),):
-        is_wrong = (parts[:, int(choice)] > 12) | others.str.fullmatch(_FRAGMENT)
-        if is_wrong.any():
-            values = np.append(np.zeros(len(year_first)), np.where(is_wrong, np.nan, 0))
-        else:
-            times = _parse_times(others, guess_datetime_format(others[0], dayfirst=choice), choice)
-            values = _ticks(year_first.as_unit("us").append(times.as_unit("us")))
-        readings[f"day_first={choice}"] = values[places]
-    return readings
-
-
-def _settle(
-    table: Table,
-    place: int,
-    column: Coded,
-    rows: Array | None,
-    readings: Readings,
-    outcome: Callable[[Array], Array],
-    wanted: str,
-) -> Array:
-    """Each row's value, if every reading that fits all cells has the same `outcome`."""
-
-    def refuse(row: int, reason: str) -> InputError:
-        return table.refuse(row if rows is None else rows[row], place, reason)
-
-    failures = {name: column.look_up(np.isnan(values), True) for name, values in readings.items()}
-    fitting = {
-        name: readings[name][column.codes] for name, failed in failures.items() if not failed.any()
-    }
-    if not fitting:
-        raise refuse(int(min(failures.values(), key=np.sum).argmax()), f"it must be {wanted}")
-    first, *others = fitting.values()
-    for other in others:
-        if (first != other).any() and (differs := outcome(first) != outcome(other)).any():
-            raise refuse(
-                int(differs.argmax()), f"it can be read in two ways; choose {' or '.join(fitting)}"
+        if decimal in (None, point):
+            grouped = cells.str.fullmatch(_GROUPED.format(grouping, point))
+            bare = cells.where(~grouped, cells.str.replace(rf"[{grouping}\s']", "", regex=True))
+            readings[Option("decimal", point)] = _numbers(
+                bare.str.replace(grouping, "?").str.replace(point, ".")
             )
-    return first
+    return readings
+
+
+def _ticks(cells: pd.Index) -> Array:
+    """Microseconds, or NaN. One spelling for all is far faster to parse than each cell's own."""
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        # pandas guesses a 12-hour clock only from a morning hour.
+        spelling = (
+            guess_datetime_format(re.sub(r"\d+(:[\d:.]+ ?)[AP]M", r"01\1AM", cells[0])) or "mixed"
+        )
+        spelling = "mixed" if re.match(r"\D*%Y.%d", spelling) else spelling
+        times = pd.to_datetime(cells, format=spelling, utc=True, errors="coerce")
+        if times.hasnans:
+            times = pd.to_datetime(cells, format="mixed", utc=True, errors="coerce")
+    return np.where(times.isna(), np.nan, times.as_unit("us").asi8)
+
+
+def time_readings(cells: pd.Index, day_first: bool | None) -> Readings:
+    plain = Option("day_first", False)
+    if re.match(r"\d{4}-\d\d-\d\d", cells[0]):
+        times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+        if not times.hasnans:
+            return {plain: times.asi8}
+    if not (is_whole := cells.str.match(f".*?(?:{WHOLE_DATE})|{_CLOCK}")).all():
+        return {plain: np.where(is_whole, 0, np.nan)}
+    if cells.str.contains("[A-Z]{3}").any():
+        # pandas knows no names of zones, and takes GMT-4 for four hours ahead.
+        cells = cells.str.replace(r"(?:GMT|UTC)(?=[-+]\d)", "", regex=True)
+        cells = cells.str.replace(
+            rf"\b({'|'.join(_ZONES)})\b", lambda zone: f"{_ZONES[zone[0]]:+03}00", regex=True
+        )
+    if not cells.str.match(_DATE).any():
+        return {plain: _ticks(cells)}
+
+    parts = cells.str.extract(_DATE).iloc[:, 1:].astype(float).to_numpy().T
+    readings = {}
+    # Each order of year, month and day, as the parts that hold them.
+    for option, (year, month, day) in {
+        Option("day_first", True): (2, 1, 0),
+        Option("day_first", False): (2, 0, 1),
+        Option("order", False): (0, 1, 2),
+    }.items():
+        if day_first is None or option == Option("day_first", day_first):
+            is_wrong = (parts[month] > 12) | (parts[day] > 31)
+            century = "20" if np.nanmax(parts[year]) < 100 else ""
+            iso = rf"{century}\{year + 2}-\{month + 2}-\{day + 2}"
+            readings[option] = (
+                np.where(is_wrong, np.nan, 0)
+                if is_wrong.any()
+                else _ticks(cells.str.replace(_DATE, iso, regex=True))
+            )
+    # Taking days for years spreads a log over more years than it has, which tells that reading.
+    spans = {
+        option: np.ptp(ticks) for option, ticks in readings.items() if not np.isnan(ticks).any()
+    }
+    return {
+        option: readings[option]
+        for option, span in spans.items()
+        if span <= min(spans.values()) + _YEAR
+    } or readings
+
+
+def fitting(readings: Readings, column: Coded) -> tuple[Readings, int]:
+    """Per row, the readings that fit every cell; and where the nearest to fitting first fails."""
+    failures = {
+        option: column.look_up(np.isnan(values), True) for option, values in readings.items()
+    }
+    found = {
+        option: readings[option][column.codes]
+        for option, failed in failures.items()
+        if not failed.any()
+    }
+    return found, 0 if found else int(min(failures.values(), key=np.sum).argmax())
 
 
 def read_numbers(
-    table: Table, place: int, decimal: str | None = None, least: float = 0, most: float = 1e15
-) -> Array:
-    wanted = f"a number from {least:g} to {most:g}"
-    column = table.raw(place)
-    if isinstance(column, Coded):
-        readings = _number_readings(pd.Index(texts(column.labels), dtype=str), table, decimal)
-        readings = {
-            name: np.where(values <= most, values, np.nan) for name, values in readings.items()
-        }
-        column = _settle(table, place, column, None, readings, lambda values: values, wanted)
-    numbers = column.astype(float)
-    if (wrong := ~((numbers >= least) & (numbers <= most))).any():
-        raise table.refuse(int(wrong.argmax()), place, f"it must be {wanted}")
-    return numbers
-
-
-def read_order(
     table: Table,
     place: int,
-    column: Coded | Array,
-    rows: Array | None,
-    students: Array,
-    decimal: str | None,
-    day_first: bool | None,
+    decimal: str | None = None,
+    least: float = 0,
+    most: float = 1e15,
+    rows: Array | None = None,
 ) -> Array:
-    """Integers that sort as the column's numbers or times do.
-
-    `column` has an entry for each of the table's `rows`.
-    """
-    wanted = "a number or a time, like the others; order=False keeps the order of the file"
-    if not isinstance(column, Coded):
-        if column.dtype.kind in "fmM" and (empty := np.isnan(column)).any():
-            row = int(empty.argmax())
-            raise table.refuse(row if rows is None else rows[row], place, f"it must be {wanted}")
-        return _sortable(column)
-
-    column = column.compact()
-    labels = pd.Index(texts(column.labels) or [""], dtype=str)
-    sample = _number_readings(labels[:100], table, decimal)
-    is_time = all(np.isnan(values).mean() > 0.5 for values in sample.values())
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of pandas's guesses.
-        readings = (
-            _time_readings(labels, day_first)
-            if is_time
-            else _number_readings(labels, table, decimal)
+    """A column's numbers, in all rows or in the given ones."""
+    column = table.raw(place)
+    rows = (
+        np.arange(len(column.codes if isinstance(column, Coded) else column))
+        if rows is None
+        else rows
+    )
+    if isinstance(column, Coded):
+        cells, column = pd.Index(column.cells(), dtype=str), column.take(rows)
+        readings = number_readings(cells, table, decimal)
+    else:
+        readings, column = {Option("decimal"): column}, Coded(rows, pd.RangeIndex(0))
+    allowed = {
+        option: np.where((values >= least) & (values <= most), values, np.nan)
+        for option, values in readings.items()
+    }
+    found, failure = fitting(allowed, column)
+    if not found:
+        raise table.refuse(rows[failure], place, f"it must be a number from {least:g} to {most:g}")
+    first, *others = found.values()
+    if others and (differs := first != others[0]).any():
+        raise doubt(
+            f"{table.cell(rows[differs.argmax()], place)}; it can be read in two ways", *found
         )
-
-    def rank_within_student(values: Array) -> Array:
-        return np.lexsort((values, students)).argsort()
-
-    return _sortable(_settle(table, place, column, rows, readings, rank_within_student, wanted))
-
-
-def _sortable(values: Array) -> Array:
-    if values.dtype.kind == "f" or values.dtype == np.uint64:
-        return np.unique(values, return_inverse=True)[1].astype(np.int64)
-    return values.astype(np.int64)
+    return first

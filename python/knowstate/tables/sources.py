@@ -1,51 +1,125 @@
 """From whatever a user calls a table to a `Table`."""
 
-import warnings
-from collections.abc import Mapping
+import io
+import re
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pandas as pd
+from xopen import xopen
 
-from knowstate.errors import InputError, listing, require
-from knowstate.labels import text_of
-from knowstate.tables.table import ANSWER_WORDS, ArrayTable, FrameTable, Table, score_of
-from knowstate.tables.text import (
-    HEAD_ROWS,
-    Recognise,
-    TextTable,
-    column_names,
-    find_header,
-    read_utf8,
-    title_note,
-)
+from knowstate import _core
+from knowstate.errors import InputError, Option, listing, printable, require
+from knowstate.labels import natural
+from knowstate.options.reading import FileOptions, Source
+from knowstate.tables.answers import unless_answers
+from knowstate.tables.table import ArrayTable, FrameTable, Stack, Table
+from knowstate.tables.text import Recognise, TextTable
 
-SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-PARQUET = (".parquet", ".pq")
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+ENCODINGS += ["cp1251", "cp1253", "cp1255", "cp1256", "cp932"]
+#: How a workbook starts: as a zip archive, or in Excel's old form.
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+PLAIN_FILE = FileOptions()
+
+#: Reads a format that is no delimited table from its text and name; None if it is not that format.
+Parse = Callable[[bytes, str], Table | None]
 
 
-def is_text_file(source: Any) -> bool:
-    return (
-        isinstance(source, str | PathLike)
-        and Path(source).suffix.lower() not in SPREADSHEETS + PARQUET
+def read_bytes(file: Any) -> bytes:
+    """From a path, `-` for standard input, or an open file. Compression is undone."""
+    if isinstance(file, io.TextIOBase):
+        return file.read().encode()
+    try:
+        with xopen(
+            io.BytesIO(file.read()) if hasattr(file, "read") else file, "rb", threads=0
+        ) as opened:
+            return opened.read()
+    except Exception as error:  # Each kind of compression has exceptions of its own.
+        raise InputError(
+            f"cannot read {printable(file)}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def is_saved_model(content: bytes) -> bool:
+    return bool(
+        re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"(format"\s*:\s*"knowstate"|content"\s*:\s*\{)', content)
     )
 
 
-def unless_answers(row: list[str]) -> bool | None:
-    """A row of nothing but answers is data; any other may be a header."""
-    is_answer = [
-        score_of(cell) in (0, 1) or cell.casefold() in ANSWER_WORDS for cell in row if cell
-    ]
-    return False if all(is_answer) and any(score_of(cell) in (0, 1) for cell in row) else None
+def _decoded(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str]:
+    """As UTF-8, and the encoding that it had."""
+    if encoding is None and content.isascii() and b"\0" not in content:
+        return content, "ASCII"
+    import chardet
+
+    encoding = (
+        encoding
+        or chardet.detect(content, max_bytes=len(content), include_encodings=ENCODINGS)["encoding"]
+    )
+    try:
+        text = content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
+    except (UnicodeError, LookupError):
+        text = b"\0"
+    if b"\0" in text:
+        raise InputError(
+            f"{source} is not plain {encoding or 'UTF-8'} text; if it is text, set ",
+            Option("encoding"),
+        )
+    return text, str(encoding)
+
+
+def _open_file(file: Any, options: FileOptions, recognise: Recognise, parse: Parse | None) -> Table:
+    source = printable(getattr(file, "name", "the open file") if hasattr(file, "read") else file)
+    content = read_bytes(file)
+    if is_saved_model(content):
+        raise InputError(f"{source} is a saved model, where a table is wanted; swap the arguments")
+    try:
+        if content.startswith(b"PAR1"):
+            require("pyarrow", "parquet")
+            return FrameTable(with_index_as_columns(pd.read_parquet(io.BytesIO(content))), source)
+        sheets = dict(_core.read_sheets(content)) if content.startswith(WORKBOOKS) else None
+        if sheets is None:
+            text, encoding = _decoded(
+                content, source, "utf-8" if isinstance(file, io.TextIOBase) else options.encoding
+            )
+            if re.match(rb'\s*\[?\s*\{\s*"', text):
+                is_array = text.lstrip().startswith(b"[")
+                rows = (
+                    msgspec.json.decode(text)
+                    if is_array
+                    else msgspec.json.Decoder().decode_lines(text)
+                )
+                return FrameTable(pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object), source)
+    except InputError:
+        raise
+    except (ValueError, OSError, msgspec.DecodeError) as error:
+        raise InputError(f"cannot read {source}: {error}") from None
+    if sheets is None:
+        return (parse and parse(text, source)) or TextTable(
+            text, source, f"{encoding} text", recognise
+        )
+    sheet = next(iter(sheets)) if len(sheets) == 1 else options.sheet
+    if sheet not in sheets:
+        raise InputError(
+            f"{source} has the filled sheets [{listing(sheets)}]; choose one with ", Option("sheet")
+        )
+    return TextTable(sheets[sheet], source, f"sheet {sheet!r}", recognise, ",")
+
+
+def is_folder(source: Source) -> bool:
+    return isinstance(source, str | PathLike) and Path(source).is_dir()
 
 
 def open_table(
     source: Any,
+    options: FileOptions = PLAIN_FILE,
     recognise: Recognise = unless_answers,
-    encoding: str | None = None,
-    sheet: str | None = None,
+    parse: Parse | None = None,
 ) -> Table:
     if isinstance(source, Table):
         return source
@@ -55,10 +129,24 @@ def open_table(
         source = np.ma.filled(source.astype(float), np.nan)
     if isinstance(source, np.ndarray) and source.ndim == 2 and source.dtype.kind in "biuf":
         return ArrayTable(np.asarray(source))
-    if is_text_file(source):
-        return TextTable(*read_utf8(Path(source), encoding), str(source), recognise)
-    if isinstance(source, str | PathLike):
-        return _open_binary(Path(source), recognise, sheet)
+    name = "the files"
+    if is_folder(source):
+        name, found = (
+            printable(source),
+            (path for path in Path(source).glob("[!.]*") if path.is_file()),
+        )
+        if not (source := sorted(found, key=natural)):
+            raise InputError(f"the folder {name} holds no files")
+    if isinstance(source, str | PathLike | io.IOBase):
+        return _open_file(source, options, recognise, parse)
+    if (
+        isinstance(source, list | tuple)
+        and source
+        and all(isinstance(path, str | PathLike) for path in source)
+    ):
+        return Stack(
+            {printable(path): _open_file(path, options, recognise, parse) for path in source}, name
+        )
     return FrameTable(_to_pandas(source))
 
 
@@ -96,45 +184,6 @@ def _to_pandas(source: Any) -> pd.DataFrame:
             return pd.Categorical.from_codes(codes.fill_null(-1).to_numpy(), labels)
         if column.dtype.is_integer() and column.null_count():
             return pd.array(column.to_list())  # As floats, long ids would lose digits.
-        return column.to_numpy()
+        return pd.Series(column.to_list()) if column.dtype.is_nested() else column.to_numpy()
 
-    return pd.DataFrame(
-        {
-            name: convert(frame[name])
-            for name, dtype in frame.schema.items()
-            if not dtype.is_nested()
-        },
-        copy=False,
-    )
-
-
-def _open_binary(path: Path, recognise: Recognise, sheet: str | None) -> Table:
-    is_parquet = path.suffix.lower() in PARQUET
-    require(*(("pyarrow", "parquet") if is_parquet else ("python_calamine", "excel")))
-    try:
-        if is_parquet:
-            return FrameTable(pd.read_parquet(path), str(path))
-        with warnings.catch_warnings(action="ignore"):  # Between pandas and calamine.
-            sheets = pd.read_excel(
-                path, None, header=None, dtype=object, na_filter=False, engine="calamine"
-            )
-    except Exception as error:  # Each library has exceptions of its own for a damaged file.
-        raise InputError(f"cannot read {path}: {error}") from None
-
-    filled = [name for name, cells in sheets.items() if not cells.empty]
-    if sheet not in filled and (sheet is not None or len(filled) != 1):
-        raise InputError(
-            f"{path} has the filled sheets [{listing(filled)}]; choose one with sheet="
-        )
-    sheet = sheet or filled[0]
-    cells = sheets[sheet].map(lambda cell: text_of(cell).strip())
-    cells = cells.set_axis(cells.index + 1)[(cells != "").any(axis=1).to_numpy()]
-    head = cells.head(HEAD_ROWS).to_numpy().tolist()
-    first, has_header = find_header(head, recognise, str(path))
-    names = column_names(head, first, has_header)
-    table = FrameTable(
-        cells.iloc[first + has_header :, : len(names)].set_axis(names, axis=1), str(path)
-    )
-    table.has_header, table.index = has_header, None
-    table.notes = (f"sheet {sheet!r}", *title_note(first))
-    return table
+    return pd.DataFrame({name: convert(frame[name]) for name in frame.columns}, copy=False)

@@ -1,42 +1,20 @@
-"""One face for a delimited file, a spreadsheet and a DataFrame."""
+"""One face for a delimited file, a workbook, a DataFrame and an array."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from knowstate.errors import InputError, listing
-from knowstate.labels import Array, Coded, text_of, texts
+from knowstate.errors import InputError, Option, listing
+from knowstate.labels import Array, Coded, key_of, positions, text_of, texts
 
-NO_ANSWER = -1
-REFUSED = -2
-ANSWER_WORDS = {
-    "true": 1,
-    "false": 0,
-    "correct": 1,
-    "incorrect": 0,
-    "yes": 1,
-    "no": 0,
-} | dict.fromkeys(["na", "n/a", "#n/a", "nan", "null", "none", "."], NO_ANSWER)
-
-
-def key_of(name: object) -> str:
-    """A column's name without case or spacing."""
-    return re.sub(r"[\s_-]", "", str(name).casefold())
-
-
-def score_of(label: object, words: Mapping[str, int] = ANSWER_WORDS) -> float:
-    """The number that a cell stands for, or NaN."""
-    text = text_of(label).strip().casefold()
-    if text in words:
-        return words[text]
-    return (
-        float(text.replace(",", "."))
-        if re.fullmatch(r"-?\d*[.,]?\d+(e[-+]?\d+)?", text, re.ASCII)
-        else np.nan
-    )
+#: How programs write that a value is missing.
+MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", ".", "-")
+#: What R and pandas call a column of row names.
+UNNAMED = ("", "Unnamed: 0")
 
 
 class Table:
@@ -45,139 +23,182 @@ class Table:
     #: For messages: the file's name, or "the table".
     source: str
     names: list[Any]
-    has_header: bool
+    has_header = True
     #: How the file was read, for the user to check.
     notes: tuple[str, ...] = ()
     #: A DataFrame's own row labels.
     index: pd.Index | None = None
     delimiter = ""
+    #: Whether a row may end before the header does.
+    short_rows_ok = False
 
     def load(self, places: Sequence[int], numeric: Collection[int] = ()) -> None:
         """Say which columns will be needed, so that a file is read once."""
 
     def raw(self, place: int) -> Coded | Array:
-        """A column as labels, or as an array if it is known to hold numbers or times."""
+        """A column's cells as they are, or an array if it is known to hold numbers or times."""
+        raise NotImplementedError
+
+    def first_cell(self, place: int) -> str:
         raise NotImplementedError
 
     def where(self, row: int) -> str:
         raise NotImplementedError
 
-    def require_full_rows(self) -> None:
-        """Refuse rows with fewer cells than the header."""
+    def numbers(self, places: Sequence[int]) -> Array | None:
+        """Rows x places, if they are at hand as a matrix of numbers."""
+        return None
 
     def coded(self, place: int) -> Coded:
         column = self.raw(place)
         return column if isinstance(column, Coded) else Coded.of(column)
 
+    def labels(self, place: int) -> Coded:
+        """A column of labels. Among numbers `NA` is missing; among names it is one more name."""
+        column = self.coded(place).canonical()
+        if column.labels.dtype.kind != "O":
+            return column
+        marks = [cell for cell in column.cells() if len(cell) < 5 and cell.lower() in MISSING]
+        if not marks:
+            return column
+        others = column.without(marks)
+        is_number = re.compile(r"0|-?[1-9][\d,;|_ ]*").fullmatch
+        return (
+            others if len(others.labels) and all(map(is_number, texts(others.labels))) else column
+        )
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key_of(name) for name in self.names]
+
     def find(self, *aliases: str) -> int | None:
         """The column with the first of these names that any has."""
-        keys = [key_of(name) for name in self.names]
         for alias in map(key_of, aliases):
-            if alias and keys.count(alias) > 1:
+            if self.keys.count(alias) > 1:
                 raise InputError(f"{self.source} has more than one column named {alias!r}")
-            if alias in keys:
-                return keys.index(alias)
+            if alias in self.keys:
+                return self.keys.index(alias)
         return None
 
-    def named(self, name: object, option: str) -> int:
-        exact = texts(self.names)
-        place = exact.index(text_of(name)) if text_of(name) in exact else self.find(str(name))
-        if place is None:
+    def column(self, option: str, name: object, *aliases: str) -> int | None:
+        """The column that an option names or, without a name, the first with one of the aliases."""
+        if name is None:
+            return self.find(*aliases)
+        [place] = positions([name], self.names, loosely=True)
+        if place < 0:
             raise InputError(
-                f"{option}={name!r} names no column of {self.source}; "
-                f"its columns are {listing(self.names, most=40)}"
+                Option(option, name),
+                f" names no column of {self.source}; its columns are {listing(self.names, 40)}",
             )
-        return place
+        return int(place)
 
     def require(self, *aliases: str) -> int:
         if (place := self.find(*aliases)) is None:
             raise InputError(
-                f"{self.source} has no column {aliases[0]!r}, only {listing(self.names, most=40)}"
+                f"{self.source} has no column {aliases[0]!r}, only {listing(self.names, 40)}"
             )
         return place
 
-    def refuse(self, row: int, place: int, reason: str) -> InputError:
+    def cell(self, row: int, place: int) -> str:
+        """For a message: where a cell is, and what it holds."""
         codes, labels = self.coded(place)
         found = f"holds {listing([labels[codes[row]]])}" if codes[row] >= 0 else "is empty"
-        return InputError(
-            f"{self.where(row)}: column {listing([self.names[place]])} {found}; {reason}"
-        )
+        return f"{self.where(row)}: column {listing([self.names[place]])} {found}"
 
-    def answers(self, places: Sequence[int], *, missing_ok: bool, hint: str = "") -> Array:
-        """Rows x places: 1, 0, or -1 for an empty cell."""
-        answers = self._answers(places)
-        least = NO_ANSWER if missing_ok else 0
-        if answers.size and answers.min() < least:
-            row, column = np.argwhere(answers < least)[0]
-            allowed = "0 or 1 (or TRUE or FALSE)" + ", or blank for no answer" * missing_ok
-            raise self.refuse(row, places[column], f"it must be {allowed}{hint}")
-        return answers
-
-    def _answers(self, places: Sequence[int]) -> Array:
-        def answer_of(label: object) -> float:
-            score = score_of(label)
-            return score if score in (0, 1) or str(label).casefold() in ANSWER_WORDS else REFUSED
-
-        self.load(places)
-        return np.column_stack(
-            [
-                column.look_up(np.array(list(map(answer_of, column.labels)), np.int8), NO_ANSWER)
-                for column in map(self.coded, places)
-            ]
-        )
+    def refuse(self, row: int, place: int, *reason: str | Option) -> InputError:
+        return InputError(f"{self.cell(row, place)}; ", *reason)
 
 
-def answers_of_numbers(values: Array) -> Array:
-    """1, 0, -1 for NaN, and -2 for any other number."""
-    right = values == 1
-    answers = np.ascontiguousarray(right).view(np.int8)
-    if np.count_nonzero(right) < np.count_nonzero(values):
-        other = (values != 0) & ~right
-        answers[other] = np.where(np.isnan(values[other]), NO_ANSWER, REFUSED)
-    return answers
-
-
-def _holds_numbers(dtype: object, kinds: str = "biuf") -> bool:
+def _is_one_of(dtype: object, kinds: str) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in kinds
 
 
 class FrameTable(Table):
     def __init__(self, frame: pd.DataFrame, source: str = "the table") -> None:
-        self.frame, self.source = frame, source
+        self.frame, self.source, self.index = frame, source, frame.index
         self.names = frame.columns.tolist()
         self.has_header = not isinstance(frame.columns, pd.RangeIndex)
-        self.index = frame.index
 
     def raw(self, place: int) -> Coded | Array:
         column = self.frame.iloc[:, place]
         if isinstance(column.dtype, pd.DatetimeTZDtype):
             column = column.dt.tz_convert(None)
-        return column.to_numpy() if _holds_numbers(column.dtype, "biufmM") else Coded.of(column)
+        return column.to_numpy() if _is_one_of(column.dtype, "biufmM") else Coded.of(column)
+
+    def first_cell(self, place: int) -> str:
+        return text_of(self.frame.iat[0, place]) if len(self.frame) else ""
 
     def where(self, row: int) -> str:
         return f"row {text_of(self.frame.index[row])} of {self.source}"
 
-    def _answers(self, places: Sequence[int]) -> Array:
-        chosen = self.frame if len(places) == len(self.names) else self.frame.iloc[:, list(places)]
-        values = chosen.to_numpy()
-        return (
-            answers_of_numbers(values) if _holds_numbers(values.dtype) else super()._answers(places)
+    def numbers(self, places: Sequence[int]) -> Array | None:
+        chosen = (
+            self.frame if places == list(range(len(self.names))) else self.frame.iloc[:, places]
         )
+        return values if _is_one_of((values := chosen.to_numpy()).dtype, "biuf") else None
 
 
 class ArrayTable(Table):
     """A plain matrix of numbers, which needs no DataFrame around it."""
 
-    def __init__(self, values: Array) -> None:
-        self.values, self.source, self.has_header = values, "the array", False
-        self.names = list(range(values.shape[1]))
+    has_header = False
+
+    def __init__(self, values: Array, source: str = "the array") -> None:
+        self.values, self.source, self.names = values, source, list(range(values.shape[1]))
 
     def raw(self, place: int) -> Array:
         return self.values[:, place]
 
-    def where(self, row: int) -> str:
-        return f"row {row} of the array"
+    def first_cell(self, place: int) -> str:
+        return text_of(self.values[0, place])
 
-    def _answers(self, places: Sequence[int]) -> Array:
-        is_all = len(places) == len(self.names)
-        return answers_of_numbers(self.values if is_all else self.values[:, places])
+    def where(self, row: int) -> str:
+        return f"row {row} of {self.source}"
+
+    def numbers(self, places: Sequence[int]) -> Array:
+        return self.values if places == list(range(len(self.names))) else self.values[:, places]
+
+
+class Stack(Table):
+    """Tables with the same columns, one below the other. A last column names each row's `file`."""
+
+    def __init__(self, parts: dict[str, Table], source: str) -> None:
+        self.files, self.parts, self.source = list(parts), list(parts.values()), source
+        first = self.parts[0]
+        for part in self.parts:
+            if sorted(part.keys) != sorted(first.keys):
+                raise InputError(f"{part.source} has other columns than {first.source}")
+        self.names, self.has_header = list(first.names), first.has_header
+        self.delimiter, self.notes = first.delimiter, first.notes
+        if self.has_header and "file" not in first.keys:
+            self.names.append("file")
+
+    def _own(self, part: Table, place: int) -> int:
+        return place if part.keys == self.parts[0].keys else part.require(self.keys[place])
+
+    def load(self, places: Sequence[int], numeric: Collection[int] = ()) -> None:
+        for part in self.parts:
+            part.load([self._own(part, place) for place in places if place < len(part.names)])
+
+    @cached_property
+    def file_of_row(self) -> Array:
+        return np.repeat(range(len(self.parts)), [len(part.coded(0).codes) for part in self.parts])
+
+    def raw(self, place: int) -> Coded | Array:
+        if place == len(self.parts[0].names):
+            return Coded.of(np.array(self.files, object)).take(self.file_of_row)
+        columns = [part.coded(self._own(part, place)) for part in self.parts]
+        merged = Coded.of(np.array([text for each in columns for text in each.cells()], object))
+        ends = np.cumsum([len(each.labels) for each in columns])
+        codes = [
+            each.look_up(own, -1)
+            for each, own in zip(columns, np.split(merged.codes, ends), strict=False)
+        ]
+        return Coded(np.concatenate(codes), merged.labels)
+
+    def first_cell(self, place: int) -> str:
+        return self.parts[0].first_cell(place) if place < len(self.parts[0].names) else ""
+
+    def where(self, row: int) -> str:
+        file = self.file_of_row[row]
+        return self.parts[file].where(row - int(self.file_of_row.searchsorted(file)))

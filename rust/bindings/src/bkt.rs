@@ -52,6 +52,14 @@ pub struct Traced<'py> {
     beliefs: Out2<'py, f64>,
 }
 
+#[derive(IntoPyObject)]
+pub struct Moves {
+    rises: usize,
+    ties: usize,
+    falls: usize,
+    first_fall: Option<u32>,
+}
+
 /// An entry per skill.
 #[derive(IntoPyObject)]
 pub struct Checks<'py> {
@@ -95,6 +103,21 @@ impl Histories {
             run(py, self.threads, |_| Ok(self.histories.sizes(answers)))?.into_flattened(),
             3,
         )
+    }
+
+    fn moves(&self, column: In<'_, i64>) -> Moves {
+        let bkt::Moves {
+            rises,
+            ties,
+            falls,
+            first_fall,
+        } = self.histories.moves(column.values());
+        Moves {
+            rises,
+            ties,
+            falls,
+            first_fall,
+        }
     }
 
     /// Per row, how many of its history come before it.

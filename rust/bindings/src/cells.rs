@@ -1,6 +1,8 @@
-use knowstate_core::cells::{self, Dialect, Ragged};
+use knowstate_text::cells::{self, Dialect, Ragged};
 use numpy::IntoPyArray;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 
 use crate::convert::Out;
 use crate::jobs::run;
@@ -57,4 +59,28 @@ pub fn read_cells<'py>(
         swallowing: cells.swallowing,
         empty_rows: cells.empty_rows,
     })
+}
+
+#[pyfunction]
+pub fn find_delimiter(py: Python<'_>, text: &[u8]) -> PyResult<char> {
+    run(py, Some(1), |_| Ok(cells::delimiter(text).into()))
+}
+
+#[pyfunction]
+pub fn read_sheets(py: Python<'_>, workbook: &[u8]) -> PyResult<Vec<(String, Vec<u8>)>> {
+    run(py, Some(1), |_| Ok(knowstate_text::sheets(workbook)))?
+        .map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+/// The texts by which labels are matched.
+#[pyfunction]
+pub fn canonical(mut labels: Vec<Bound<'_, PyString>>) -> Vec<Bound<'_, PyString>> {
+    for label in &mut labels {
+        let text = label.to_string_lossy();
+        let plain = knowstate_text::canonical(&text);
+        if plain != text {
+            *label = PyString::new(label.py(), &plain);
+        }
+    }
+    labels
 }

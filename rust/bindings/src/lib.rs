@@ -27,7 +27,7 @@ mod _core {
             Blim, blim_distances, blim_fit, blim_refit, blim_sample, blim_sample_models,
             distinct_patterns,
         },
-        cells::{read_cells, read_head},
+        cells::{canonical, find_delimiter, read_cells, read_head, read_sheets},
         scores::score,
         structure::{
             basis, closure, distinct_states, fringes, from_clauses, from_skills, is_space,

@@ -16,7 +16,7 @@ type Given<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 /// The text by which a label is matched, by the same rule as in a table.
 fn text<'a>(label: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, str>> {
     if let Ok(text) = label.cast::<PyString>() {
-        return text.to_cow();
+        return Ok(knowstate_text::canonical(text.to_str()?));
     }
     if label.is_instance_of::<PyList>() || label.is_instance_of::<PySet>() {
         return Err(InputError::new_err(format!(
@@ -66,7 +66,7 @@ impl Tracker {
         work: impl FnOnce(&mut bkt::Tracker, &str, &str, Classes) -> T,
     ) -> PyResult<T> {
         let (student, skill) = (text(labels[0])?, text(labels[1])?);
-        if skill.contains("~~") {
+        if skill.contains("~~") && !self.lock().knows(&skill) {
             return Err(InputError::new_err(format!(
                 "{skill:?} joins several skills; use each by itself"
             )));
@@ -161,8 +161,8 @@ impl Tracker {
         let mut tracker = self.lock();
         for (student, skill, known, unknown, debt) in entries {
             tracker.set(
-                &student,
-                &skill,
+                &knowstate_text::canonical(&student),
+                &knowstate_text::canonical(&skill),
                 Belief {
                     known,
                     unknown,

@@ -5,7 +5,6 @@
 
 pub mod bkt;
 pub mod blim;
-pub mod cells;
 pub mod em;
 mod phrases;
 pub mod posterior;

@@ -1,217 +1,228 @@
 """Reading practice logs, in any of the layouts."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from knowstate import limits
-from knowstate.errors import InputError, counted, listing
-from knowstate.files.logs import layouts
-from knowstate.files.logs.columns import Columns, find_columns, layout_of
-from knowstate.files.logs.layouts import Layout
-from knowstate.files.logs.order import merge_answers, with_order
-from knowstate.files.logs.skills import read_skills
-from knowstate.labels import Array, Coded
+from knowstate.errors import InputError, Option, counted, listing
+from knowstate.files.logs.layouts import Layout, layout_of, parse_sequences, recognise, role_column
+from knowstate.files.logs.order import (
+    ANSWER_IDS,
+    ROWS,
+    as_answers,
+    order_columns,
+    with_order,
+    with_ties_reversed_if_newest_first,
+    without_repeats,
+)
+from knowstate.labels import JOINER, Array, Coded, key_of
 from knowstate.log import Log
-from knowstate.tables.sources import open_table, with_index_as_columns
-from knowstate.tables.table import NO_ANSWER, REFUSED, Table, answers_of_numbers, key_of, score_of
+from knowstate.options.declare import takes
+from knowstate.options.reading import LogOptions, Source
+from knowstate.tables.answers import NO_ANSWER, grade, require_answers, score_of
+from knowstate.tables.lists import in_one_case, split_cells
+from knowstate.tables.sources import is_folder, open_table, with_index_as_columns
+from knowstate.tables.table import Stack, Table
 
 
-def read_log(
-    source: Any,
-    *,
-    student: str | None = None,
-    skill: str | None = None,
-    correct: str | None = None,
-    order: str | bool | None = None,
-    item: str | None = None,
-    kc_model: str | None = None,
-    sample: str | None = None,
-    threshold: float | None = None,
-    scaffolding: bool = True,
-    day_first: bool | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> Log:
-    """Read a practice log from a file, a DataFrame, an Arrow table or an array.
+@takes(LogOptions)
+def read_log(source: Source, options: LogOptions) -> Log:
+    """Read a practice log from a file, several files, a DataFrame, an Arrow table or an array.
 
     The layout is recognised from the header. Print the result to see how the source was read.
-
-    Args:
-        student, skill, correct, order, item: Columns, where they are not recognised.
-            `order=False` keeps the rows in the order that they come in.
-        kc_model, sample: Which skill model and which sample of a DataShop export.
-        threshold: Counts partial credit of at least this as right.
-        scaffolding: Whether to keep ASSISTments rows whose `original` is 0.
-        day_first, decimal: Settle dates and numbers that can be read in two ways.
+    `order=False` keeps the rows in the order that they come in.
     """
     if isinstance(source, Log):
+        if options != LogOptions():
+            raise InputError("this log is already read; pass the options with its source")
         return source
-    given = {"student": student, "skill": skill, "correct": correct}
 
     def is_header(row: list[str]) -> bool | None:
-        if len(row) >= 4 and not any(row[4:]) and row[0] in ("1", "2", "."):
+        is_hmm_scalable = len(row) >= 4 and not any(row[4:]) and row[0] in ("1", "2", ".")
+        if is_hmm_scalable or (
+            len(row) == 3 and score_of(row[2]) in (0, 1) and row[2][0].isdigit()
+        ):
             return False
-        if len(row) == 3 and row[2] in ("0", "1"):
-            return False
-        return True if layouts.recognise(row, given) else None
+        return True if recognise(row, options) else None
 
-    table = open_table(with_index_as_columns(source), is_header, encoding, sheet)
-    layout = layout_of(table, given)
-    if not scaffolding:
-        table.require("original")
-        layout = replace(layout, only_if=("original", "scaffolding"))
-    if skill is not None and key_of(skill) not in map(key_of, layout.skill):
-        layout = replace(layout, joiner=layouts.PLAIN.joiner, padding="")
-    columns = find_columns(table, layout, {**given, "order": order, "item": item}, kc_model)
-    table.load(columns.all(), numeric=[] if columns.order is None else [columns.order])
-    table.require_full_rows()
-    log = _read_rows(table, layout, columns, sample, threshold, decimal, day_first)
+    table = open_table(with_index_as_columns(source), options, is_header, parse_sequences)
+    layout, skills = layout_of(table, options)
+    student, correct = (
+        role_column(table, layout, options, role) for role in ("student", "correct")
+    )
+    orders, numbers = order_columns(table, layout, options), table.find("answer_number")
+    others = [numbers, *map(table.find, ("original", "Sample", "Sample Name", "Attempt At Step"))]
+    table.load(
+        [student, *skills, correct, *orders[:1], *(place for place in others if place is not None)],
+        numeric=orders,
+    )
+
+    log, order = with_order(
+        _read_rows(table, layout, student, skills, correct, options), orders, layout, options
+    )
+    if order is None and options.order is None and isinstance(table, Stack) and is_folder(source):
+        if log.histories().moves(table.file_of_row[log.source_rows].astype(np.int64))["rises"]:
+            raise InputError(
+                f"no column orders the files of {table.source}; list them in order or, to take "
+                "them by name, set ",
+                ROWS,
+            )
+    if layout.has_attempts and table.find("Attempt At Step") is None and len(log.item_columns) > 1:
+        log = _first_attempts(log)
+    if numbers is not None:
+        log = as_answers(log, table.coded(numbers).take(log.rows).codes.astype(np.int64))
+    elif order is not None:
+        # A spreadsheet rounds long ids to the likes of 1.23E+12, which no longer tell answers apart.
+        by_id = table.keys[order] in ANSWER_IDS and table.first_cell(order).isdigit()
+        log = without_repeats(
+            as_answers(log, np.asarray(log.order)) if by_id else log, by_id, options.repeats
+        )
+        log = with_ties_reversed_if_newest_first(log)
+
     limits.within("skills", len(log.skill.labels))
     limits.within("rows", len(log))
-    roles = {"student": columns.student, "skill": columns.skills[0], "correct": columns.correct}
+    roles = {"student": student, "skill": skills[0], "correct": correct}
     used = ", ".join(f"{role} from {table.names[place]!r}" for role, place in roles.items())
-    by = "the rows" if log.order is None else repr(table.names[columns.order or 0])
+    by = "order from " + ("the rows" if order is None else repr(table.names[order]))
     return replace(
-        log,
-        notes=(
-            f"{table.source} as {layout.name}",
-            *table.notes,
-            used,
-            f"order from {by}",
-            *log.notes,
-        ),
+        log, notes=(f"{table.source} as {layout.name}", *table.notes, used, by, *log.notes)
     )
 
 
 def _read_rows(
     table: Table,
     layout: Layout,
-    columns: Columns,
-    sample: str | None,
-    threshold: float | None,
-    decimal: str | None,
-    day_first: bool | None,
+    student: int,
+    skill_columns: list[int],
+    correct: int,
+    options: LogOptions,
 ) -> Log:
-    students = table.coded(columns.student)
-    if not len(students.codes):
+    students, outcomes = (
+        table.labels(student),
+        grade(table, [correct], options.threshold, layout.outcomes),
+    )
+    if not len(outcomes):
         raise InputError(f"{table.source} has no rows")
-    outcomes = _read_outcomes(table, columns.correct, layout, threshold)
-    skills, rows = read_skills(table, columns.skills, layout)
+    cells, *more = map(table.labels, skill_columns)
+    for other in more:
+        cells = cells.joined(other, JOINER)
+    skills, rows = split_cells(cells, table.source, options, layout.separator)
 
     # Each row is counted under the first reason that applies to it.
     unwanted = {
-        "repeated header": _repeated_headers(table, columns),
-        "another sample": _other_samples(table, columns.sample, sample),
+        "repeated header": _is_header(table, student, correct),
+        "another sample": _other_samples(table, layout, options.sample),
     }
-    if layout.only_if and columns.only_if is not None:
-        marks = table.coded(columns.only_if)
-        unwanted[layout.only_if[1]] = marks.look_up(
-            np.array([score_of(mark) != 1 for mark in marks.labels], bool), True
-        )
+    if not options.scaffolding:
+        unwanted["scaffolding"] = grade(table, [table.require("original")])[:, 0] != 1
+    if layout.has_attempts and (attempt := table.find("Attempt At Step")) is not None:
+        unwanted["not a first attempt"] = grade(table, [attempt])[:, 0] != 1
     unwanted["no student"] = students.codes < 0
     unwanted["no skill"] = (
         skills.codes < 0 if rows is None else np.bincount(rows, minlength=len(outcomes)) == 0
     )
-    unwanted["no outcome"] = outcomes == NO_ANSWER if layout.needs_outcome else None
+    unwanted["no outcome"] = outcomes[:, 0] == NO_ANSWER if layout.is_datashop else None
     dropped, gone = {}, np.zeros(len(outcomes), bool)
     for reason, these in unwanted.items():
         if these is not None and these.any() and (count := int((these & ~gone).sum())):
             dropped[reason], gone = count, gone | these
-    if (refused := (outcomes == REFUSED) & ~gone).any():
-        wanted = (
-            "1 (right), 2 (wrong) or '.'"
-            if layout is layouts.HMM_SCALABLE
-            else "0 or 1, or blank for no answer"
-        )
-        value = table.coded(columns.correct).take(refused).values()[0]
-        advice = "; to count partial credit as right from some value up, set threshold=" * (
-            score_of(value) > 0
-        )
-        raise table.refuse(int(refused.argmax()), columns.correct, f"it must be {wanted}{advice}")
     if gone.all():
-        reasons = ", ".join(
-            f"{counted(count, 'row')} ({reason})" for reason, count in dropped.items()
-        )
+        reasons = ", ".join(f"{counted(count, 'row')} ({why})" for why, count in dropped.items())
         raise InputError(f"every row of {table.source} was left out: {reasons}")
+    if dropped:
+        outcomes[gone] = 1
+    require_answers(table, [correct], outcomes, options.threshold)
 
+    items = [table.column("item", options.item, *layout.item)]
+    if layout.is_datashop and options.item is None:
+        items = [table.find(name) for name in layout.item]
+    answers = outcomes[:, 0] if rows is None else outcomes[rows, 0]
+    is_split = rows is not None and (rows[1:] == rows[:-1]).any()
     log = Log(
         students.take(rows),
         skills,
-        outcomes if rows is None else outcomes[rows],
+        answers,
         None,
-        rows,
+        rows if is_split else None,
         table,
         rows,
-        columns.items,
+        tuple(place for place in items if place is not None),
         left_out=tuple(dropped.items()),
     )
     if dropped:
-        log = log.take(np.flatnonzero(~(gone if rows is None else gone[rows])))
-    log = replace(log, skill=log.skill.sorted())
-    names_answers = False
-    if columns.order is not None:
-        log, names_answers = with_order(
-            log, columns.order, columns.date, layout, decimal, day_first
-        )
-    if columns.answer_number is not None:
-        numbers = table.coded(columns.answer_number).take(log.rows).codes
-        return merge_answers(log, numbers.astype(np.int64), drop_repeats=False)
-    return (
-        merge_answers(log, log.order, drop_repeats=True)
-        if names_answers and log.order is not None
-        else log
-    )
+        log = log.take(np.flatnonzero(~gone[log.source_rows]))
+    # A platform's own names are exact.
+    ignore_case = False if options.ignore_case is None and layout.separator else options.ignore_case
+    return replace(log, skill=in_one_case(log.skill, table.source, ignore_case).sorted())
 
 
-def _repeated_headers(table: Table, columns: Columns) -> Array | None:
+def _is_header(table: Table, *places: int) -> Array | None:
     """As in exports that were joined end to end."""
-    repeats = None
-    for place in (columns.student, columns.correct):
-        column = table.raw(place)
-        if not isinstance(column, Coded) or column.labels.dtype.kind != "O":
-            return None
-        is_name = column.look_up(column.labels == table.names[place], False)
-        repeats = is_name if repeats is None else repeats & is_name
-    return repeats
+    columns = [table.raw(place) for place in places]
+    found = [
+        column.look_up(column.labels == table.names[place], False)
+        for place, column in zip(places, columns, strict=True)
+        if isinstance(column, Coded) and table.names[place] in column.labels and table.has_header
+    ]
+    return np.all(found, axis=0) if len(found) == len(places) else None
 
 
-def _other_samples(table: Table, place: int | None, wanted: str | None) -> Array | None:
+def _other_samples(table: Table, layout: Layout, wanted: str | None) -> Array | None:
     """DataShop repeats a row once for each sample that it is in."""
-    if place is None:
+    if (place := table.find("Sample", "Sample Name") if layout.is_datashop else None) is None:
         if wanted is not None:
-            raise InputError(f"sample={wanted!r} was given, but {table.source} has no samples")
+            raise InputError(
+                Option("sample", wanted), f" was given, but {table.source} has no samples"
+            )
         return None
-    codes, labels = table.coded(place)
+    codes, labels = table.labels(place).without([table.names[place]])
     if wanted is None and len(labels) <= 1:
         return None
     keys = list(map(key_of, labels))
     if key_of(wanted or "All Data") not in keys:
         raise InputError(
-            f"{table.source} has the samples {listing(labels)}; choose one with sample="
+            f"{table.source} has the samples {listing(labels)}; choose one with ", Option("sample")
         )
     return codes != keys.index(key_of(wanted or "All Data"))
 
 
-def _read_outcomes(table: Table, place: int, layout: Layout, threshold: float | None) -> Array:
-    def answers_of(scores: Array) -> Array:
-        answers = answers_of_numbers(scores)
-        if threshold is not None:
-            graded = np.isfinite(scores) & (scores >= 0)
-            answers[graded] = scores[graded] >= limits.number("threshold", threshold, 0, 1e9)
-        if answers.min(initial=0) == REFUSED:
-            answers[scores == NO_ANSWER] = NO_ANSWER
-        return answers
-
-    column = table.raw(place)
-    if (
-        not isinstance(column, Coded)
-        and column.dtype.kind in "biuf"
-        and layout is not layouts.HMM_SCALABLE
-    ):
-        return answers_of(column)
-    column = table.coded(place)
-    scores = np.array([score_of(label, layout.outcomes) for label in column.labels], float)
-    return column.look_up(answers_of(np.where(np.isnan(scores), np.inf, scores)), NO_ANSWER)
+def _first_attempts(log: Log) -> Log:
+    """Where attempts are not numbered: each step's first row in each visit to its problem."""
+    table, rows = log.table, log.source_rows
+    visit = [
+        place
+        for place in map(
+            table.find, ("Problem Name", "Problem View", "Problem Start Time", "Session Id")
+        )
+        if place is not None
+    ]
+    frame = pd.DataFrame(
+        {
+            "student": log.student.codes,
+            **{str(place): table.coded(place).codes[rows] for place in visit},
+        }
+    )
+    frame = frame.iloc[np.lexsort((rows if log.order is None else log.order, log.student.codes))]
+    steps = pd.DataFrame(
+        {
+            "visit": frame.diff().any(axis=1).cumsum(),
+            "step": log.column("item", "item").codes[frame.index],
+            "row": rows[frame.index],
+        }
+    )
+    is_first = (
+        (steps.groupby(["visit", "step"])["row"].transform("first") == steps["row"])
+        .sort_index()
+        .to_numpy()
+    )
+    later = len(np.unique(rows[~is_first]))
+    return (
+        replace(
+            log.take(np.flatnonzero(is_first)),
+            left_out=(*log.left_out, ("not a first attempt", later)),
+        )
+        if later
+        else log
+    )

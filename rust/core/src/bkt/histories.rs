@@ -1,5 +1,7 @@
 //! A log's rows, grouped into one history per skill and student.
 
+use std::cmp::Ordering;
+
 use rayon::prelude::*;
 
 use crate::{Answer, NO_ANSWER, Result, Watch};
@@ -28,6 +30,14 @@ pub struct Log<'a> {
     pub histories: &'a Histories,
     pub answers: &'a [Answer],
     pub cells: Cells<'a>,
+}
+
+#[derive(Default)]
+pub struct Moves {
+    pub rises: usize,
+    pub ties: usize,
+    pub falls: usize,
+    pub first_fall: Option<u32>,
 }
 
 pub struct Histories {
@@ -145,6 +155,22 @@ impl Histories {
             )
         };
         self.bounds.par_iter().map(of_skill).collect()
+    }
+
+    /// How a column moves from each row of a history to the next.
+    pub fn moves(&self, column: &[i64]) -> Moves {
+        let mut moves = Moves::default();
+        for pair in self.iter().flat_map(|(_, rows)| rows.windows(2)) {
+            match column[pair[0] as usize].cmp(&column[pair[1] as usize]) {
+                Ordering::Less => moves.rises += 1,
+                Ordering::Equal => moves.ties += 1,
+                Ordering::Greater => {
+                    moves.falls += 1;
+                    moves.first_fall = moves.first_fall.or(Some(pair[1]));
+                }
+            }
+        }
+        moves
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, &[u32])> {

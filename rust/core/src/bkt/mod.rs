@@ -18,6 +18,6 @@ mod tracker;
 pub use belief::Belief;
 pub use checks::{Check, check, mastery_after_runs};
 pub use fit::{Fitted, RATES, Search, Slots, Tracing};
-pub use histories::{Cells, Histories, Log};
+pub use histories::{Cells, Histories, Log, Moves};
 pub use trace::{CellRates, simulate, trace};
 pub use tracker::{Classes, Lookup, Tracker};

@@ -61,6 +61,10 @@ impl Tracker {
         }
     }
 
+    pub fn knows(&self, skill: &str) -> bool {
+        self.skills.contains(skill)
+    }
+
     fn find(&self, student: &str, skill: &str, group: Option<&str>) -> (usize, Belief) {
         let skill = self.skills.get_index_of(skill).unwrap_or(self.skills.len());
         let stored = (self.students.get_index_of(student))

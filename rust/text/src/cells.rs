@@ -1,10 +1,11 @@
 //! Delimited text as columns of coded cells. `007` and `NA` stay as written, except in a column
 //! that is asked for as integers.
 
+use csv_nose::{Quote, Sniffer};
 use hashbrown::DefaultHashBuilder;
 use indexmap::IndexSet;
 
-use crate::{Result, Watch};
+use knowstate_core::{Result, Watch};
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
@@ -37,6 +38,16 @@ pub struct Cells {
     pub swallowing: Option<usize>,
     /// The rows among the others that had delimiters but only empty cells.
     pub empty_rows: usize,
+}
+
+/// The sign that splits the first lines into a table; a space, if no usual one does.
+pub fn delimiter(text: &[u8]) -> u8 {
+    let lines = text.split_inclusive(|byte| b"\r\n".contains(byte)).take(60);
+    let sample = &text[..lines.map(<[u8]>::len).sum::<usize>().min(1 << 20)];
+    let found = Sniffer::new().quote(Quote::Some(b'"')).sniff_bytes(sample);
+    (found.ok().map(|table| table.dialect.delimiter))
+        .filter(|sign| b",;\t|".contains(sign) && sample.contains(sign))
+        .unwrap_or(b' ')
 }
 
 fn reader(text: &[u8], dialect: Dialect) -> csv::Reader<&[u8]> {
