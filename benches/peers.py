@@ -1,6 +1,7 @@
 """knowstate beside its peers, in one run. Each function returns its headline ratios."""
 
 import warnings
+from copy import copy
 from itertools import pairwise
 
 import baseline
@@ -10,7 +11,7 @@ import numpy as np
 from harness import data, geometric_mean, log_frame, once, pybkt, random_tracing, show, timed
 from knowledgespaces.assessment import BLIM, BLIMParams, StatePosterior, select_item_eig
 from knowledgespaces.estimation import ResponseMatrix, estimate_blim
-from knowstate.limits import MOST
+from knowstate.base.limits import MOST
 from threadpoolctl import threadpool_limits
 
 LOGS = ("assistments09", "statics")
@@ -246,10 +247,12 @@ def assessment():
 
     items, pairs = chains(9, 9, 9, 9)
     large = ks.blim.Model(ks.Structure.from_prerequisites(pairs, items), slip=0.1, guess=0.15)
-    large_start = peer_start(large.structure)
+    large_start, begun = peer_start(large.structure), large.adaptive_test()
 
     def step():
-        return ks.blim.AdaptiveTest(large, answers=[(items[4], True)]).information.max()
+        test = copy(begun)
+        test.answer(items[4], True)
+        return test.information.max()
 
     bits, next_time = timed(step)
     peer_choice, peer_next = timed(

@@ -31,7 +31,11 @@ def log_joint(answers, states, slip, guess, probability):
 
 
 def parts(model):
-    return model.structure.to_frame().to_numpy(), *model.rates, model.probability
+    return (
+        model.structure.to_frame().to_numpy(),
+        *slips_and_guesses(model),
+        model.states["probability"].to_numpy(),
+    )
 
 
 def blim_log_likelihood(answers, model):
@@ -132,7 +136,7 @@ def trace(answers, initial, learn, guess, slip, forget):
 
 def trace_log(model, log):
     """`trace` for every history of a DataFrame, with each row's rates looked up by hand."""
-    rates = model.skills.loc[log["skill"], list(ks.bkt.rates.RATES)].set_axis(log.index)
+    rates = model.skills.loc[log["skill"], RATES].set_axis(log.index)
     for table in (model.by_group, model.by_item, model.by_resource):
         if table is not None:
             own = table.drop(columns="flags", errors="ignore").loc[
@@ -169,3 +173,14 @@ def histories(log):
         key: "".join("." if np.isnan(answer) else str(int(answer)) for answer in rows)
         for key, rows in frame.groupby(["student", "skill"])["correct"]
     }
+
+
+RATES = ["initial", "learn", "guess", "slip", "forget"]
+
+
+def rates_of(model):
+    return model.skills[RATES].to_numpy()
+
+
+def slips_and_guesses(model):
+    return model.items[["slip", "guess"]].to_numpy().T

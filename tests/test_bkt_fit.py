@@ -72,7 +72,7 @@ def test_the_maximum_is_that_of_a_general_optimiser(seed, priors):
         )
         return -likelihood - counts[:, 0] @ np.log(rates) - counts[:, 1] @ np.log1p(-rates)
 
-    ours = fit.rates.values[0]
+    ours = reference.rates_of(fit)[0]
     theirs = minimize(
         loss,
         0.9 * ours + 0.02,
@@ -172,7 +172,7 @@ def test_100_000_answers_in_a_row_equal_the_log_space_reference():
     log = tracing_model(learn=0.0001).simulate(students=1, practices=100_000)
     fit = ks.bkt.fit(log, priors=None)
     assert fit.log_likelihood == pytest.approx(
-        reference.trace(log["correct"], *fit.rates.values[0])[0], rel=1e-10
+        reference.trace(log["correct"], *reference.rates_of(fit)[0])[0], rel=1e-10
     )
 
 
@@ -196,7 +196,7 @@ def test_a_skill_with_only_wrong_answers_is_finite_and_flagged(priors, practice)
         pd.concat([log_of("000", "00", skill="a"), practice.astype({"student": str})]),
         priors=priors,
     )
-    assert np.isfinite(fit.rates.values).all()
+    assert np.isfinite(reference.rates_of(fit)).all()
     assert "all answers alike" in fit.skills.loc["a", "flags"]
     assert "'a'" in fit.summary()
     assert fit.skills.loc["add", "flags"] == ""
@@ -204,7 +204,7 @@ def test_a_skill_with_only_wrong_answers_is_finite_and_flagged(priors, practice)
 
 def test_one_student_gives_the_same_bits_twice_and_is_flagged():
     first, second = (ks.bkt.fit(log_of("01011101")) for _ in range(2))
-    assert_array_equal(first.rates.values, second.rates.values)
+    assert_array_equal(reference.rates_of(first), reference.rates_of(second))
     assert "too little data" in first.skills.loc["s", "flags"]
     assert "mostly prior" in first.skills.loc["s", "flags"]
 
@@ -235,7 +235,9 @@ def test_learned_priors_beat_maximum_likelihood_on_small_skills_and_can_be_reuse
     assert plain.skills["flags"].str.contains("learns implausibly slowly").any()
     assert learned.priors["slip"].yes / sum(learned.priors["slip"]) == pytest.approx(0.1, abs=0.03)
     assert_allclose(
-        ks.bkt.fit(log, priors=learned.priors).rates.values, learned.rates.values, atol=0.01
+        reference.rates_of(ks.bkt.fit(log, priors=learned.priors)),
+        reference.rates_of(learned),
+        atol=0.01,
     )
 
 
@@ -244,7 +246,9 @@ def test_the_order_and_names_of_skills_and_students_do_not_matter(many_skills):
     shuffled = log.sort_values(["skill", "student"], ascending=False, kind="stable").assign(
         skill=lambda rows: 199 - rows["skill"]
     )
-    assert_array_equal(ks.bkt.fit(shuffled).rates.values[::-1], ks.bkt.fit(log).rates.values)
+    assert_array_equal(
+        reference.rates_of(ks.bkt.fit(shuffled))[::-1], reference.rates_of(ks.bkt.fit(log))
+    )
 
 
 def test_priors_by_skill_ties_fixed_values_and_warm_starts(practice):
@@ -265,8 +269,8 @@ def test_priors_by_skill_ties_fixed_values_and_warm_starts(practice):
     assert fit.log_likelihood == pytest.approx(reference.trace_log(fit, practice)[0])
     earlier = ks.bkt.fit(practice)
     assert_allclose(
-        ks.bkt.fit(practice, warm_start=earlier, starts=1, max_iterations=1).rates.values,
-        earlier.rates.values,
+        reference.rates_of(ks.bkt.fit(practice, warm_start=earlier, starts=1, max_iterations=1)),
+        reference.rates_of(earlier),
     )
 
 

@@ -217,7 +217,7 @@ def test_a_family_shares_one_curve_and_more_data_narrow_it(forget):
 @pytest.mark.parametrize("threshold", [0.1, 0.5, 0.8, 0.95])
 def test_practice_to_mastery_is_where_the_curve_crosses(threshold):
     rates = np.random.default_rng(0).uniform(0.01, [1, 1, 0.3, 0.3, 0.3], (200, 5))
-    model = ks.bkt.Model(pd.DataFrame(rates, columns=ks.bkt.rates.RATES))
+    model = ks.bkt.Model(pd.DataFrame(rates, columns=reference.RATES))
     reached = model.curves(practices=500)["known"].unstack().to_numpy() >= threshold
     assert_array_equal(
         model.practice_to_mastery(threshold),

@@ -65,8 +65,8 @@ def test_the_next_item_lowers_entropy_most(seed):
         for other in np.flatnonzero(np.isnan(answers[0])):
             right = np.where(
                 reference.parts(model)[0][:, other],
-                1 - model.rates[0, other],
-                model.rates[1, other],
+                1 - reference.slips_and_guesses(model)[0, other],
+                reference.slips_and_guesses(model)[1, other],
             )
             gains[other] = entropy(now, base=2) - sum(
                 joint.sum() * entropy(joint, base=2) for joint in (now * right, now * (1 - right))

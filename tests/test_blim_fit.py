@@ -101,7 +101,11 @@ def test_a_general_optimiser_cannot_improve_the_constrained_maximum(seed):
         fixed={"slip": {0: 0.02}},
         tolerance=1e-10,
     )
-    slots, table = fit.setup.rules.parameters()
+    slots = np.array(
+        [[0, 1, 2, 2, 3, 3] if seed % 2 == 0 else [0, 1, 2, 2, 1, 1], [0, 1, 1, 2, 2, 3]]
+    )
+    slots[1] += slots[0].max() + 1
+    table = np.array([(0.02, 0.02)] + [(0, 1)] * slots[0].max() + [(0, cap)] * 4)
 
     def loss(point):
         slips = point[np.unique(slots[0, 1:])]
@@ -112,17 +116,17 @@ def test_a_general_optimiser_cannot_improve_the_constrained_maximum(seed):
         )
 
     ours = np.append(np.empty(len(table)), fit.probability[0])
-    ours[slots] = fit.rates
+    ours[slots] = reference.slips_and_guesses(fit)
     monotone = {"type": "ineq", "fun": lambda point: 1 - point[slots].sum(axis=0)}
     theirs = minimize(
         loss,
         0.9 * ours + 0.02,
-        bounds=[*table[:, :2].clip(1e-9, 1 - 1e-9), (0.01, 0.99)],
+        bounds=[*table.clip(1e-9, 1 - 1e-9), (0.01, 0.99)],
         constraints=monotone,
         tol=1e-12,
     )
-    assert (fit.rates.sum(axis=0) <= 1 + 1e-12).all()
-    assert fit.rates[1].max() <= cap
+    assert (reference.slips_and_guesses(fit).sum(axis=0) <= 1 + 1e-12).all()
+    assert reference.slips_and_guesses(fit)[1].max() <= cap
     assert loss(ours) <= theirs.fun + 1e-4
 
 
@@ -135,8 +139,10 @@ def test_the_barrier_agrees_with_the_exact_step(blim_fit, cap):
         for solver in ("exact", "barrier")
     )
     assert barrier.log_likelihood == pytest.approx(exact.log_likelihood, abs=1e-4)
-    assert_allclose(barrier.rates, exact.rates, atol=1e-3)
-    assert (barrier.rates < cap).all()
+    assert_allclose(
+        reference.slips_and_guesses(barrier), reference.slips_and_guesses(exact), atol=1e-3
+    )
+    assert (reference.slips_and_guesses(barrier) < cap).all()
 
 
 def test_a_binding_cap_is_flagged(theory):

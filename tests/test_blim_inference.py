@@ -3,14 +3,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from knowstate.blim import identification
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chi2
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_rank_and_unidentified_parameters_equal_the_full_jacobian(seed, monkeypatch):
-    monkeypatch.setattr(identification, "ENTRIES", 20)
+def test_rank_and_unidentified_parameters_equal_the_full_jacobian(seed):
     random = np.random.default_rng(seed)
     items = int(random.integers(2, 7))
     structure = ks.Structure.random(
@@ -21,13 +19,15 @@ def test_rank_and_unidentified_parameters_equal_the_full_jacobian(seed, monkeypa
     booklets[0, 0] = True
     options = {"ties": {"guess": [[0, 1]]}, "fixed": {"slip": {0: 0.1}}} if seed % 5 < 2 else {}
     fit = ks.blim.fit(np.where(booklets, 1, np.nan), structure, starts=1, **options)
-    slots = fit.setup.rules.parameters()[0].astype(int)
+    slots = np.arange(2 * items).reshape(2, items)
+    if options:
+        slots[1, 1:] -= 1
     rank, rates, states = reference.jacobian_null_space(
-        structure.to_frame().to_numpy(), booklets, slots, slots[~fit.setup.rules.fixed]
+        structure.to_frame().to_numpy(), booklets, slots, slots.ravel()[1 if options else 0 :]
     )
     assert fit.rank == rank
-    assert_array_equal(fit.identification.rates, rates)
-    assert_array_equal(fit.identification.states, states)
+    found = [np.flatnonzero(is_open).tolist() for is_open in (*rates, states)]
+    assert fit.unidentified == dict(zip(["slip", "guess", "probability"], found, strict=True))
 
 
 def test_unidentified_rates_get_no_interval():
@@ -175,3 +175,8 @@ def test_compare_spares_fixed_rates_and_ignores_the_order_of_candidates(blim_fit
 def test_minimum_discrepancy_is_not_bootstrapped(blim_fit):
     with pytest.raises(ks.InputError, match="method='ml'"):
         ks.blim.fit(blim_fit.responses, blim_fit.structure, method="md").bootstrap(10)
+
+
+def test_compare_takes_the_search_options_of_fit(blim_fit):
+    candidates = {"only": blim_fit.structure}
+    assert not ks.blim.compare(blim_fit.responses, candidates, max_iterations=2).fit().converged

@@ -119,3 +119,15 @@ def test_help_needs_no_heavy_import():
         "import sys, knowstate.cli; sys.exit('pandas' in sys.modules or 'numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_options_without_effect_are_refused(practice, true_tutor, write):
+    with pytest.raises(ks.InputError, match="needs guess_slip_by="):
+        ks.bkt.fit(practice, shrinkage=3)
+    with pytest.raises(ks.InputError, match="its own students"):
+        true_tutor.simulate(practice, students=5)
+    file = str(write("a,b\n0,0\n1,0\n1,1\n"))
+    result = CliRunner().invoke(
+        main, ["blim", "fit", file, "--structure", file, "--scheduler", "x"]
+    )
+    assert "--scheduler has no use without --bootstrap" in result.output

@@ -10,6 +10,7 @@ from knowstate.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RELEASED = sorted(ROOT.glob("tests/released/*.md"))
 
 
 def text_of(page):
@@ -17,7 +18,9 @@ def text_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in text_of(page)], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES + RELEASED if "```python" in text_of(page)],
+    ids=lambda page: page.name,
 )
 def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -129,7 +129,8 @@ def timed(column, *cells, answers="001"):
         ("three_line.csv", {}, "001 1 10"),
         ("ana,2\r\n5,5\r\n0,1\r\nbo,1\r\n5\r\n1\r\n", {}, "01 1"),
         (
-            '{"student": "u", "skill": [5, 8], "correct": false}\n{"student": "u", "skill": [5], "correct": true}\n',
+            '{"student": "u", "skill": [5, 8], "correct": false}\n'
+            '{"student": "u", "skill": [5], "correct": true}\n',
             {},
             "01 0",
         ),

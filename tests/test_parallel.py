@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
+from knowstate import _core
 from knowstate.cli import main
 from numpy.testing import assert_array_equal
 
@@ -43,10 +44,12 @@ def work(blim_fit):
         "tracing": lambda **where: ks.bkt.fit(
             log, guess_slip_by="item", ties={"learn": [[0, 9]]}, **where
         ).predict(log),
-        "tracing bootstrap": lambda **where: ks.bkt.fit(log).bootstrap(5, **where).draws,
+        "tracing bootstrap": lambda **where: (
+            ks.bkt.fit(log).bootstrap(5, **where).skills.drop(columns="flags")
+        ),
         "cross-validation": lambda **where: ks.bkt.cross_validate(log, **where).p_correct,
         "sharded fit": lambda threads=None, executor=None: (
-            ks.blim.fit(large.simulate(9000), large.structure, starts=2, threads=threads).point
+            ks.blim.fit(large.simulate(9000), large.structure, starts=2, threads=threads).states
         ),
     }
 
@@ -154,3 +157,11 @@ except KeyboardInterrupt:
             assert child.communicate(timeout=30)[0].strip() == b"2"
         finally:
             child.kill()
+
+
+def test_threads_are_obeyed_by_what_a_result_computes_later(blim_fit, monkeypatch):
+    fit, seen = ks.blim.fit(blim_fit.responses, blim_fit.structure, threads=3), []
+    count = np.bincount
+    monkeypatch.setattr(np, "bincount", lambda *data: seen.append(_core.threads()) or count(*data))
+    assert len(fit.discrepancies)
+    assert (seen, _core.threads()) == ([3], None)

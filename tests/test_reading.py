@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import reference
 from conftest import SCALE
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -309,7 +310,9 @@ def test_every_kind_of_table_is_accepted(practice, blim_fit, tmp_path):
 
     log = practice[["student", "skill", "correct"]][:200]
     for form in forms(log):
-        assert_array_equal(ks.bkt.fit(form).rates.values, ks.bkt.fit(log).rates.values)
+        assert_array_equal(
+            reference.rates_of(ks.bkt.fit(form)), reference.rates_of(ks.bkt.fit(log))
+        )
     for form in forms(blim_fit.responses.to_frame()):
         assert_array_equal(ks.read_responses(form).answers, blim_fit.responses.answers)
     for form in forms(blim_fit.structure.to_frame()):

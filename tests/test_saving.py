@@ -48,7 +48,8 @@ def test_loaded_fits_go_on_with_the_same_bits(blim_fit, variant_fit, practice, t
     assert_array_equal(reloaded(blim_fit).bootstrap(10).g2, blim_fit.bootstrap(10).g2)
     assert_array_equal(reloaded(variant_fit).predict(practice), variant_fit.predict(practice))
     assert_array_equal(
-        reloaded(variant_fit).bootstrap(3, log=practice).draws, variant_fit.bootstrap(3).draws
+        reloaded(variant_fit).bootstrap(3, log=practice).by_item["guess_low"],
+        variant_fit.bootstrap(3).by_item["guess_low"],
     )
     with pytest.raises(ks.InputError, match="pass log="):
         reloaded(variant_fit).bootstrap(3)
@@ -85,7 +86,7 @@ def test_files_of_every_release_open_whole(path, tmp_path):
 
 def test_files_of_version_1_keep_their_meaning():
     loaded = {path.stem: ks.load(path) for path in SAVED if path.parent.name == "1"}
-    assert len(loaded) == 7
+    assert len(loaded) == 9
     assert loaded["bkt-model"].predict(log_of("1"))["known_next"][0] == pytest.approx(
         0.726829, abs=1e-6
     )
@@ -143,3 +144,16 @@ def test_any_edit_gives_a_usable_result_or_an_input_error(tmp_path_factory, data
     except ks.InputError as error:
         told = str(error)
     assert told
+
+
+@pytest.mark.parametrize(
+    "folder", sorted({path.parent for path in SAVED}), ids=lambda path: path.name
+)
+def test_a_saved_fit_with_every_variant_predicts_as_its_release_did(folder):
+    rows = pd.read_csv(folder / "predictions.csv", float_precision="round_trip")
+    predicted = ks.load(folder / "bkt-variants.json").predict(rows.iloc[:, :6], smoothed=True)
+    pd.testing.assert_frame_equal(predicted, rows.iloc[:, 6:], rtol=1e-12, atol=0)
+
+
+def test_version_1_keeps_items_apart_that_would_now_be_one():
+    assert ks.load(SAVED[0].with_name("structure-spaced.json")).items == ("a", "a ")

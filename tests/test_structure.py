@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from knowstate.files.structures import FORMS
 from reference import sets_of, states_of, subsets
 
 ITEMS = tuple("abcde")
@@ -73,9 +72,12 @@ def test_skills_give_the_states_of_all_sets_of_skills(ways, order, places):
                 frozenset(item for item, needs in ways if needs <= held), []
             ).append(held)
     states = sets_of(built.to_frame())
-    certain, possible = (
-        sets_of(pd.DataFrame(bits.unpack(), columns=SKILLS)) for bits in built.skills[1:]
+    seen = ks.blim.Model(built, slip=0, guess=0).diagnose(
+        ks.read_responses(built.to_frame().to_numpy())
     )
+    certain, possible = sets_of(seen.skills), sets_of(seen.skills + seen.skills_undecided)
+    remembered = ks.Structure.from_skills(built.skill_table(), built.skill_prerequisites())
+    assert remembered == built
     assert (set(states), len(states)) == (set(expected), len(expected))
     assert certain == [frozenset.intersection(*expected[state]) for state in states]
     assert possible == [frozenset.union(*expected[state]) for state in states]
@@ -193,6 +195,9 @@ def test_who_fails_a_and_b_fails_c():
 def test_skills_that_always_appear_together_are_named():
     table = pd.DataFrame({"item": ["a", "b"], "x": [1, 0], "y": [1, 0], "z": [0, 1]})
     assert ks.Structure.from_skills(table).indistinguishable_skills() == [("x", "y")]
+
+
+FORMS = ("table", "pairs", "matrix", "kst", "structure", "space", "basis", "relation")
 
 
 @given(families, st.sampled_from(FORMS), st.booleans())

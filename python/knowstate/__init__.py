@@ -8,18 +8,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from knowstate._core import VERSION as __version__
-from knowstate.errors import InputError
+from knowstate.base.errors import InputError
 
 if TYPE_CHECKING:
     from knowstate import bkt, blim
-    from knowstate.files.logs import read_log
-    from knowstate.files.responses import read_responses
-    from knowstate.files.saved import load
-    from knowstate.files.structures import read_structure
-    from knowstate.log import Log
-    from knowstate.responses import Responses
-    from knowstate.rules import Prior
-    from knowstate.structure import Structure
+    from knowstate.data.logs.log import Log
+    from knowstate.data.logs.reading import read_log
+    from knowstate.data.responses.reading import read_responses
+    from knowstate.data.responses.responses import Responses
+    from knowstate.data.structures.reading import read_structure
+    from knowstate.data.structures.structure import Structure
+    from knowstate.estimation.rules import Prior
+    from knowstate.loading import load
     from knowstate.tables.write import write_table
 
 __all__ = [
@@ -39,14 +39,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Log": "log",
-    "Prior": "rules",
-    "Responses": "responses",
-    "Structure": "structure",
-    "load": "files.saved",
-    "read_log": "files.logs",
-    "read_responses": "files.responses",
-    "read_structure": "files.structures",
+    "Log": "data.logs.log",
+    "Prior": "estimation.rules",
+    "Responses": "data.responses.responses",
+    "Structure": "data.structures.structure",
+    "load": "loading",
+    "read_log": "data.logs.reading",
+    "read_responses": "data.responses.reading",
+    "read_structure": "data.structures.reading",
     "write_table": "tables.write",
 }
 

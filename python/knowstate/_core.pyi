@@ -6,14 +6,15 @@ from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-from knowstate.bitsets import BitSets
+from knowstate.base.bitsets import BitSets
 from knowstate.bkt.evaluation import Predictions
+from knowstate.bkt.prediction import Rows
 from knowstate.bkt.problem import Layout, Task
-from knowstate.blim.replicates import Candidate, Experiment
+from knowstate.blim.candidate import Candidate
+from knowstate.blim.replicates import Experiment
+from knowstate.estimation.parallel import Replicates
 
 _Array: TypeAlias = NDArray[Any]
-_Answers: TypeAlias = tuple[_Array, _Array]
-_Rows: TypeAlias = tuple[_Array, Sequence[_Array | None]]
 _Progress: TypeAlias = Callable[[int], object] | None
 _Entry: TypeAlias = tuple[str, str, float, float, int]
 
@@ -21,17 +22,12 @@ __all__ = [
     "VERSION",
     "Blim",
     "Histories",
+    "Prepared",
     "Tracing",
     "Tracker",
     "basis",
-    "blim_distances",
-    "blim_fit",
-    "blim_refit",
-    "blim_sample",
-    "blim_sample_models",
     "canonical",
     "closure",
-    "distinct_patterns",
     "distinct_states",
     "find_delimiter",
     "fringes",
@@ -46,7 +42,10 @@ __all__ = [
     "read_cells",
     "read_head",
     "read_sheets",
+    "refit",
     "score",
+    "set_threads",
+    "threads",
     "transitive_closure",
     "use_vector_level",
     "vector_levels",
@@ -54,6 +53,8 @@ __all__ = [
 
 VERSION: str
 
+def threads() -> int | None: ...
+def set_threads(count: int | None) -> None: ...
 def vector_levels() -> list[str]: ...
 def use_vector_level(name: str) -> None: ...
 
@@ -95,9 +96,19 @@ def item_trees(against: _Array) -> _Array: ...
 @type_check_only
 class Fit(TypedDict):
     point: _Array
-    counts: _Array
-    climb: list[float]
-    statistics: list[float]
+    evidence: _Array
+    log_likelihood: float
+    g2: float
+    x2: float
+    iterations: int
+    starts_agreeing: int
+    stop_reason: str
+
+@type_check_only
+class Identification(TypedDict):
+    rank: int
+    drift: _Array
+    exact: bool
 
 @type_check_only
 class Diagnosis(TypedDict):
@@ -150,40 +161,62 @@ def score(predictions: Predictions, groups: _Array | None) -> Scores: ...
 class Blim:
     def __new__(cls, states: BitSets, point: _Array) -> Self: ...
     def simulate(self, students: int, seed: int, replicate: int) -> _Array: ...
-    def diagnose(self, answers: _Answers, features: BitSets, threads: int | None) -> Diagnosis: ...
-    def margins(self, answers: _Answers) -> Margins: ...
+    def diagnose(self, answers: _Array, features: BitSets) -> Diagnosis: ...
+    def margins(self, data: Prepared) -> Margins: ...
     def assess(self, answers: list[tuple[int, bool]], confidence: float) -> Standing | None: ...
     def simulate_assessments(
-        self,
-        answers: _Array | None,
-        stopping: tuple[float, int],
-        students: int,
-        seed: int,
-        threads: int | None,
+        self, answers: _Array | None, stopping: tuple[float, int], students: int, seed: int
     ) -> Assessed: ...
 
-def blim_fit(answers: _Answers, candidate: Candidate, threads: int | None) -> Fit: ...
-def blim_refit(
-    experiment: Experiment,
-    replicates: tuple[int, int, int],
-    threads: int | None,
-    progress: _Progress,
+@final
+class Prepared:
+    def __new__(cls, answers: _Array, weights: _Array) -> Self: ...
+    def booklets(self) -> dict[str, _Array]: ...
+    def fit(self, candidate: Candidate) -> Fit: ...
+    def identify(self, candidate: Candidate) -> Identification: ...
+    def sample(self, candidate: Candidate, watched: _Array, seed: int) -> Draws: ...
+    def sample_models(self, candidate: Candidate, seed: int) -> _Array: ...
+    def distances(self, states: BitSets) -> _Array: ...
+
+def refit(
+    experiment: Experiment, replicates: Replicates, progress: _Progress = None
 ) -> dict[str, _Array]: ...
-def blim_sample(
-    answers: _Answers, candidate: Candidate, watched: _Array, seed: int, threads: int | None
-) -> Draws: ...
-def blim_sample_models(
-    answers: _Answers, candidate: Candidate, seed: int, threads: int | None
-) -> _Array: ...
-def blim_distances(answers: _Answers, states: BitSets) -> _Array: ...
-def distinct_patterns(answers: _Answers) -> _Answers: ...
 
 @type_check_only
 class Traced(TypedDict):
     impossible: int | None
+    columns: list[str]
+    values: _Array
     last_row: _Array
-    length: _Array
-    beliefs: _Array
+    practices: _Array
+    known: _Array
+    unknown: _Array
+    exponent: _Array
+
+@type_check_only
+class Learned(TypedDict):
+    yes: list[_Array]
+    no: list[_Array]
+    centres: list[_Array]
+    starts: int
+    strengths: list[float]
+    warm: list[_Array] | None
+
+@type_check_only
+class Fitted(TypedDict):
+    values: list[_Array]
+    trials: list[_Array]
+    pooled: list[_Array]
+    evidence: list[_Array]
+    log_likelihood: _Array
+    iterations: _Array
+    disagreement: _Array
+    unconverged: _Array
+    stops: dict[str, int]
+
+@type_check_only
+class RateDraws(Draws):
+    strata: _Array
 
 @type_check_only
 class Moves(TypedDict):
@@ -194,29 +227,32 @@ class Moves(TypedDict):
 
 @final
 class Histories:
-    def __new__(
-        cls, student: _Array, skill: _Array, order: _Array | None, skills: int, threads: int | None
-    ) -> Self: ...
-    def sizes(self, answers: _Array) -> _Array: ...
+    def __new__(cls, student: _Array, skill: _Array, order: _Array | None, skills: int) -> Self: ...
+    def sizes(self, answers: _Array) -> dict[str, _Array]: ...
     def moves(self, column: _Array) -> Moves: ...
     def places(self) -> _Array: ...
-    def trace(self, rows: _Rows, rates: Sequence[_Array], out: _Array) -> Traced: ...
+    def trace(self, rows: Rows, rates: Sequence[_Array], wanted: str) -> Traced: ...
     def check(
-        self, rows: _Rows, rates: Sequence[_Array], parameters: _Array
+        self, rows: Rows, rates: Sequence[_Array], parameters: _Array
     ) -> dict[str, _Array]: ...
-    def simulate(
-        self, rows: _Rows, rates: Sequence[_Array], seed: int
-    ) -> tuple[_Array, _Array]: ...
+    def simulate(self, rows: Rows, rates: Sequence[_Array], seed: int) -> tuple[_Array, _Array]: ...
 
 @final
 class Tracing:
-    def __new__(
-        cls, histories: Histories, rows: _Rows, layout: Layout, threads: int | None
-    ) -> Self: ...
-    def fit(self, task: Task) -> tuple[_Array, _Array, _Array]: ...
-    def log_likelihoods(self, unit: int, points: _Array) -> _Array: ...
-    def learn_priors(self, task: Task, design: _Array) -> tuple[_Array, _Array]: ...
-    def sample(self, task: Task, draws: int, progress: _Progress) -> Draws: ...
+    def __new__(cls, histories: Histories, rows: Rows, layout: Layout) -> Self: ...
+    def units(self) -> _Array: ...
+    def learn(
+        self,
+        histories: Histories,
+        rows: Rows,
+        task: Task,
+        design: _Array | None,
+        shrinkage: float | None,
+        warm: list[_Array] | None,
+    ) -> Learned: ...
+    def fit(self, task: Task) -> Fitted: ...
+    def log_likelihoods(self, points: _Array) -> _Array: ...
+    def sample(self, task: Task, draws: int, progress: _Progress = None) -> list[RateDraws]: ...
 
 def mastery_after_runs(rates: _Array, answers: int) -> tuple[_Array, _Array]: ...
 

@@ -2,10 +2,11 @@
 
 from knowstate.bkt.bootstrap import Bootstrap
 from knowstate.bkt.evaluation import Difference, Evaluation
+from knowstate.bkt.evaluation import explain_unseen as explain_unseen
 from knowstate.bkt.family import Family
-from knowstate.bkt.fitted import Fit
 from knowstate.bkt.fitting import fit
-from knowstate.bkt.model import Model, Regression
+from knowstate.bkt.model import Fit, Model
+from knowstate.bkt.parameters import Regression
 from knowstate.bkt.priors import BECK_CHANG, WEAK
 from knowstate.bkt.pybkt import from_pybkt
 from knowstate.bkt.tracker import Tracker

@@ -1,17 +1,19 @@
 """How well predictions match answers. Errors treat the student, not the answer, as the unit."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from knowstate import _core, limits
-from knowstate.errors import InputError, counted
-from knowstate.labels import Array, locate, positions
-from knowstate.log import Log
-from knowstate.responses import reading_notes
-from knowstate.results import Result, Summary, immutable, table
+from knowstate import _core
+from knowstate.base import limits
+from knowstate.base.errors import InputError, counted
+from knowstate.base.labels import Array, listed, locate, positions
+from knowstate.data.logs.log import Log
+from knowstate.estimation.criteria import Criteria
+from knowstate.output.plots import bkt as plots
+from knowstate.output.results import Result, immutable, lazy, table
+from knowstate.output.summary import Summary, reading_notes
 from knowstate.tables.answers import NO_ANSWER
 
 if TYPE_CHECKING:
@@ -88,14 +90,14 @@ class Evaluation(Result):
             self.folds[rows],
         )
 
-    @cached_property
+    @lazy
     def _answers(self) -> Predictions:
         log, chances = self.log, self.chances
         if log.answer_number is not None:
             chances = pd.DataFrame(chances).groupby(log.answer_number).transform("mean").to_numpy()
         return self._select(chances, log.first_of_answer() & (log.correct != NO_ANSWER))
 
-    @cached_property
+    @lazy
     def _scores(self) -> "_core.Scores":
         return _core.score(self._answers, None)
 
@@ -139,21 +141,17 @@ class Evaluation(Result):
     def log_likelihood(self) -> float:
         return -self.log_loss * self.answers
 
-    def _criterion(self, charge: float) -> float | None:
-        return (
-            None
-            if self.parameters is None
-            else float(charge * self.parameters.sum() - 2 * self.log_likelihood)
-        )
+    def _criteria(self, parameters: Array) -> Criteria:
+        return Criteria(self.log_likelihood, parameters.sum(), self.answers)
 
     @property
     def aic(self) -> float | None:
         """Meant for the log that the model was fitted to, as is `bic`."""
-        return self._criterion(2)
+        return None if self.parameters is None else float(self._criteria(self.parameters).aic)
 
     @property
     def bic(self) -> float | None:
-        return self._criterion(np.log(self.answers))
+        return None if self.parameters is None else float(self._criteria(self.parameters).bic)
 
     @table
     def overall(self) -> pd.DataFrame:
@@ -173,8 +171,8 @@ class Evaluation(Result):
         frame["log_likelihood"] = -frame["log_loss"] * frame["answers"]
         if self.parameters is not None:
             parameters = self.parameters[positions(labels, log.skill.labels)]
-            frame["aic"] = 2 * parameters - 2 * frame["log_likelihood"]
-            frame["bic"] = np.log(frame["answers"]) * parameters - 2 * frame["log_likelihood"]
+            criteria = Criteria(frame["log_likelihood"], parameters, frame["answers"])
+            frame["aic"], frame["bic"] = criteria.aic, criteria.bic
         return frame
 
     def calibration(self, bins: int = 10) -> pd.DataFrame:
@@ -218,20 +216,12 @@ class Evaluation(Result):
         groups = frame[rows].groupby(["skill", "practice"])
         return groups.mean().assign(answers=groups.size())
 
-    def plot_performance(self, skills: Any = None) -> "Figure":
+    def plot_performance(self, skills: object = None) -> "Figure":
         """Observed against fitted performance; by default of the 6 skills with most answers."""
-        from knowstate.plots.bkt import plot_performance
-
         answers = self.skills["answers"]
-        wanted = (
-            answers.nlargest(6).index
-            if skills is None
-            else [skills]
-            if np.isscalar(skills)
-            else skills
-        )
+        wanted = answers.nlargest(6).index if skills is None else listed(skills)
         performance = self.performance()
-        return plot_performance(
+        return plots.plot_performance(
             {
                 skill: performance.loc[skill]
                 for skill in answers.index[locate(wanted, answers.index, "skill", "the call")]
@@ -239,9 +229,7 @@ class Evaluation(Result):
         )
 
     def plot_calibration(self) -> "Figure":
-        from knowstate.plots.bkt import plot_calibration
-
-        return plot_calibration(self.calibration())
+        return plots.plot_calibration(self.calibration())
 
     def describe(self) -> Summary:
         facts = {
@@ -249,7 +237,8 @@ class Evaluation(Result):
             "log-likelihood": self.log_likelihood,
             "calibration error": self.calibration_error,
         }
-        verdict = [self.auc_objection] * (self.auc is None) + explain_unseen(self.unseen)
+        verdict = [self.auc_objection] if self.auc is None else []
+        verdict += explain_unseen(self.unseen)
         if self.log.answer_number is not None:
             verdict.append(
                 "An answer with several skills is scored once here, but once per skill in a "
@@ -266,10 +255,7 @@ class Evaluation(Result):
             "answers auc auc_se auc_objection rmse log_loss accuracy log_likelihood aic bic "
             "calibration_error unseen skills"
         )
-        return {
-            **{name: getattr(self, name) for name in names.split()},
-            "calibration": self.calibration(),
-        }
+        return self._fields(names) | {"calibration": self.calibration()}
 
 
 def explain_unseen(unseen: dict[str, int]) -> list[str]:

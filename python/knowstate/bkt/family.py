@@ -6,15 +6,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from knowstate import limits
-from knowstate.bkt.model import Model
+from knowstate.base import limits
+from knowstate.base.errors import InputError, listing
+from knowstate.base.labels import Array, positions
+from knowstate.bkt.parameters import Parameters
 from knowstate.bkt.problem import Problem
-from knowstate.bkt.rates import RATES, practice_to_mastery
-from knowstate.errors import InputError, listing
-from knowstate.labels import Array, positions
-from knowstate.log import Log
-from knowstate.results import Result, Summary, immutable, table
-from knowstate.rules import make_rules
+from knowstate.bkt.rates import GUESS, PARTS, RATES, SLIP, practice_to_mastery
+from knowstate.data.logs.log import Log
+from knowstate.estimation.rules import make_rules
+from knowstate.options.fitting import Constraints
+from knowstate.output.plots import bkt as plots
+from knowstate.output.results import Result, immutable, table
+from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +45,7 @@ class Family(Result):
         if not len(rates):
             raise InputError(
                 f"no model with this curve has a guess of {guess!r}; they have "
-                f"{self.members[0, 2]:.3f} to {self.members[-1, 2]:.3f}"
+                f"{self.members[0, GUESS]:.3f} to {self.members[-1, GUESS]:.3f}"
             )
         return self._frame(rates).iloc[0]
 
@@ -75,15 +78,12 @@ class Family(Result):
         """The one performance curve, and the learning curves of three members."""
         picked = self.table.iloc[[0, len(self.members) // 2, -1]].drop_duplicates("guess")
         names = [f"guess {row.guess:.3g}, initial {row.initial:.3g}" for row in picked.itertuples()]
-        return Model(picked.set_axis(names)[lambda frame: ~frame.index.duplicated()]).plot_learning(
-            practices=40
-        )
+        members = picked.set_axis(names)[lambda frame: ~frame.index.duplicated()]
+        return Parameters(members).plot_learning(practices=40)
 
     def plot_likelihood(self) -> "Figure":
         """The likelihood and the practice to mastery along the family."""
-        from knowstate.plots.bkt import plot_family
-
-        return plot_family(self.table, self.own[2], NOT_REJECTED)
+        return plots.plot_family(self.table, self.own[GUESS], NOT_REJECTED)
 
     def describe(self) -> Summary:
         low, high = self.practice_range
@@ -124,11 +124,11 @@ def _members(own: Array, guesses: Array) -> Array:
     return members[((members > -1e-12) & (members < 1 + 1e-12)).all(axis=1)].clip(0, 1)
 
 
-def family_of(model: Model, skill: Any, log: Log | None, threshold: float) -> Family:
+def family_of(model: Parameters, skill: Any, log: Log | None, threshold: float) -> Family:
     [place] = model._places([skill])
     own = model.rates.values[place]
-    members = _members(own, np.union1d(np.linspace(0, 1, 1001), own[2]))
-    members = members[(members[:, 2] + own[3] < 1) == (own[2] + own[3] < 1)]
+    members = _members(own, np.union1d(np.linspace(0, 1, 1001), own[GUESS]))
+    members = members[(members[:, GUESS] + own[SLIP] < 1) == (own[GUESS] + own[SLIP] < 1)]
     lower, upper = model._bounds(place)
     members = members[((members >= lower - 1e-9) & (members <= upper + 1e-9)).all(axis=1)]
     family = Family(skill, threshold, own, members, None, any(model.rates.variants))
@@ -137,8 +137,6 @@ def family_of(model: Model, skill: Any, log: Log | None, threshold: float) -> Fa
     [code] = positions([skill], log.skill.labels)
     if code < 0:
         raise InputError(f"the log has no answers on skill {listing([skill])}")
-    rules = make_rules(RATES, [skill], "skill", monotone=False)
-    problem = Problem(
-        log.take(np.flatnonzero(log.skill.codes == code)), rules, (None, None, None), None
-    )
-    return replace(family, log_likelihoods=problem.prepared[1].log_likelihoods(0, members))
+    rules = make_rules(RATES, [skill], "skill", Constraints(monotone=False))
+    problem = Problem(log.take(np.flatnonzero(log.skill.codes == code)), rules, [None] * len(PARTS))
+    return replace(family, log_likelihoods=problem.tracing.log_likelihoods(members))

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knowstate import limits
-from knowstate.bkt.rate_tables import open_by_skill
-from knowstate.errors import InputError, listing
-from knowstate.files.logs.layouts import PLAIN
-from knowstate.labels import Array, positions, require_distinct
-from knowstate.rules import Prior
+from knowstate.base import limits
+from knowstate.base.errors import InputError, listing
+from knowstate.base.labels import Array, positions, require_distinct
+from knowstate.bkt.rate_tables import open_by_skill, skills_of
+from knowstate.data.logs.layouts import PLAIN
+from knowstate.estimation.rules import Prior
 from knowstate.tables.numbers import read_numbers
 
 #: Beck and Chang's (2007). Their guess suits speech recognition and harms most other data.
@@ -30,27 +30,12 @@ WEAK: Mapping[str, Prior] = {
     "forget": Prior(1, 19),
 }
 
-ROUNDS = 3
+
+BY_NAME = {"learned": WEAK, "none": None, "weak": WEAK, "beck-chang": BECK_CHANG}
+
+#: With fewer, no priors are learned.
 FEWEST_SKILLS = 10
-#: Limits on the number of observations that a class's pull weighs as. Expected counts vary less
-#: than real ones, so with little data the strength would otherwise feed on itself.
-WEAKEST, STRONGEST = 2.0, 10.0
 MOST_COVARIATES = 20
-#: How hard classes are pulled towards their skill before there is evidence on that.
-CLASS_STRENGTH = 5.0
-
-
-def learn_strength(counts: Array, means: Array, strength: float) -> float:
-    """The beta-binomial's strength, by the method of moments, for (yes, no) around known means.
-
-    Each row is weighted by how well its own data determine it under the `strength` so far.
-    """
-    trials = counts.sum(axis=1)
-    weights = (trials / (trials + strength)) ** 2
-    spread = np.maximum(means * (1 - means), 1e-9)
-    excess = weights @ ((counts[:, 0] / trials - means) ** 2 - spread / trials)
-    correlation = excess / (weights @ (spread * (1 - 1 / trials)))
-    return float(np.clip(1 / max(correlation, 1e-9) - 1, WEAKEST, STRONGEST))
 
 
 def read_covariates(given: Any, skills: pd.Index) -> Array:
@@ -61,7 +46,7 @@ def read_covariates(given: Any, skills: pd.Index) -> Array:
         given = pd.Series(given, name="covariate").to_frame()
     cells = open_by_skill(pd.DataFrame(given) if isinstance(given, Mapping) else given)
     place = cells.require(*PLAIN.skill)
-    labels = cells.labels(place).values()
+    labels = skills_of(cells)
     require_distinct(labels, "skill", cells.source)
     if (rows := positions(skills, labels)).min() < 0:
         raise InputError(f"covariates lacks the skill {listing(skills[rows < 0])}")

@@ -1,14 +1,12 @@
 """Taking over a model that pyBKT fitted."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from knowstate.base.errors import InputError, Option, listing
 from knowstate.bkt.model import Model
 from knowstate.bkt.rates import PARTS, PYBKT_NAMES, RATES
-from knowstate.errors import InputError, Option, listing
-from knowstate.options.reading import FileOptions
+from knowstate.options.reading import FileOptions, Source
 from knowstate.tables.numbers import read_numbers
 from knowstate.tables.sources import open_table
 
@@ -18,7 +16,7 @@ MARGIN = 1e-6
 
 
 def from_pybkt(
-    table: Any,
+    table: Source,
     *,
     guess_slip_by: str | None = None,
     learn_by: str | None = None,
@@ -75,7 +73,7 @@ def from_pybkt(
 
     variants = {}
     for part, column in zip(PARTS, (None, guess_slip_by, learn_by), strict=True):
-        own = rows[rows["rate"].isin([RATES[rate] for rate in part.rates])]
+        own = rows[rows["rate"].isin(part.names)]
         if column:
             wide = own.pivot(index=["skill", "class"], columns="rate", values="value")
             variants[f"by_{part.keyword}"] = wide.rename_axis(["skill", column])
@@ -86,4 +84,4 @@ def from_pybkt(
                 Option(part.option),
             )
     model = Model(rows.groupby(["skill", "rate"], sort=False)["value"].mean().unstack(), **variants)
-    return Model.of_rates(model.rates, tuple(notes))
+    return Model._holding(rates=model.rates, notes=tuple(notes))

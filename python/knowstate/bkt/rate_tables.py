@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knowstate import limits
+from knowstate.base import limits
+from knowstate.base.errors import InputError, listing
+from knowstate.base.labels import Array, index_of, locate, require_distinct
 from knowstate.bkt.rates import (
     FORGET,
     PARTS,
@@ -16,9 +18,7 @@ from knowstate.bkt.rates import (
     Rates,
     Variant,
 )
-from knowstate.errors import InputError, listing
-from knowstate.files.logs.layouts import PLAIN
-from knowstate.labels import Array, index_of, locate, require_distinct
+from knowstate.data.logs.layouts import PLAIN
 from knowstate.options.reading import FileOptions
 from knowstate.tables.numbers import read_numbers
 from knowstate.tables.sources import PLAIN_FILE, open_table
@@ -31,6 +31,11 @@ def open_by_skill(source: Any, options: FileOptions = PLAIN_FILE) -> Table:
     cells = open_table(source, options, lambda row: None)
     cells.load(range(len(cells.names)))
     return cells
+
+
+def skills_of(cells: Table) -> pd.Index:
+    """Every row is about a skill, so even `NA` among numbers is a name."""
+    return cells.coded(cells.require(*PLAIN.skill)).canonical().values()
 
 
 def _read_rates(cells: Table, rates: list[int]) -> Array:
@@ -53,7 +58,7 @@ def _read_variant(source: Any, part: Part, skills: pd.Index) -> Variant:
             f"{name} needs the skill, then the log's column, then the rates; it has "
             f"{listing(cells.names)}"
         )
-    owners = locate(cells.labels(0).values(), skills, "skill", name)
+    owners = locate(skills_of(cells), skills, "skill", name)
     labels = cells.labels(1).values().to_numpy(object, na_value=None)
     classes = Classes(str(cells.names[1]), owners, labels)
     require_distinct(
@@ -67,7 +72,7 @@ def _read_variant(source: Any, part: Part, skills: pd.Index) -> Variant:
 def read_model(table: Any, given: tuple[Any, ...], options: FileOptions) -> Rates:
     """`given` has, per part, its table of classes or None."""
     cells = open_by_skill(table, options)
-    labels = cells.labels(cells.require(*PLAIN.skill)).values()
+    labels = skills_of(cells)
     skills = index_of(labels.tolist(), "skill")
     limits.within("skills", len(skills))
     require_distinct(skills, "skill", cells.source)

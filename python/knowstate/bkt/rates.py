@@ -1,18 +1,17 @@
 """A tracing model's rates, and how a log's rows find theirs.
 
-The rates fall into three parts, each of which may vary by a column of the log. A *cell* is a skill
-or, for a part that varies, a skill and one class of that column.
+The rates fall into three parts, each of which may vary by a column of the log. A *stratum* is a
+skill or, for a part that varies, a skill and one class of that column.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from knowstate import _core
-from knowstate.errors import InputError, listing
-from knowstate.labels import Array, positions, text_of, texts
-from knowstate.log import Log
+from knowstate.base.labels import Array, positions, text_of, texts
+from knowstate.data.logs.log import Log
 
 RATES = ("initial", "learn", "guess", "slip", "forget")
 PYBKT_NAMES = ("prior", "learns", "guesses", "slips", "forgets")
@@ -25,41 +24,64 @@ class Part(NamedTuple):
     keyword: str
     rates: list[int]
 
+    @property
+    def names(self) -> list[str]:
+        return [RATES[rate] for rate in self.rates]
+
 
 PARTS = (
     Part("initial_by", "group", [INITIAL]),
     Part("guess_slip_by", "item", [GUESS, SLIP]),
     Part("learn_by", "resource", [LEARN, FORGET]),
 )
+#: Per rate, the number of its part.
+PART_OF = [
+    next(at for at, part in enumerate(PARTS) if rate in part.rates) for rate in range(len(RATES))
+]
 
 
 class Classes(NamedTuple):
-    """The cells of a part that varies."""
+    """The strata of a part that varies."""
 
     column: str
-    #: Per cell: its skill's position, and its class (None for rows that have none).
+    #: Per stratum: its skill's position, and its class (None for rows that have none).
     skills: Array
     labels: Array
 
     @classmethod
     def of(cls, log: Log, column: str, option: str) -> tuple["Classes", Array]:
-        """The cells that occur in a log, and each row's cell."""
+        """The strata that occur in a log, and each row's stratum."""
         codes, labels = log.column(column, option).sorted()
         keys = log.skill.codes.astype(np.int64) * (len(labels) + 1) + (codes + 1)
-        cell_of_row, cells = pd.factorize(keys, sort=True)
-        skills, classes = np.divmod(cells, len(labels) + 1)
+        of_row, strata = pd.factorize(keys, sort=True)
+        skills, classes = np.divmod(strata, len(labels) + 1)
         names = np.array([None, *labels.tolist()], object)[classes]
-        return cls(text_of(column), skills, names), cell_of_row.astype(np.uint32)
+        return cls(text_of(column), skills, names), of_row.astype(np.uint32)
 
     def find(self, skills: Array, labels: Array) -> Array:
-        """The cell of each skill and class, or -1."""
+        """The stratum of each skill and class, or -1."""
         known = pd.MultiIndex.from_arrays([self.skills, texts(self.labels)])
         return known.get_indexer(pd.MultiIndex.from_arrays([skills, texts(labels)]))
 
 
+class Strata(NamedTuple):
+    """A log's strata, per part; None where they are its skills."""
+
+    classes: list[Classes | None]
+    of_row: list[Array | None]
+
+    @classmethod
+    def of(cls, log: Log, columns: Sequence[str | None]) -> "Strata":
+        found = [
+            (None, None) if column is None else Classes.of(log, column, part.option)
+            for column, part in zip(columns, PARTS, strict=True)
+        ]
+        return cls([classes for classes, _ in found], [of_row for _, of_row in found])
+
+
 class Variant(NamedTuple):
     classes: Classes
-    #: Cells x the part's rates.
+    #: Strata x the part's rates.
     values: Array
 
 
@@ -94,59 +116,30 @@ class Rates(NamedTuple):
     #: One per part.
     variants: tuple[Variant | None, ...] = (None, None, None)
 
-    def of_skills(self, skills: Any) -> tuple[Array, Array]:
-        """Each skill's position (-1 if unseen) and its row of rates."""
+    @property
+    def columns(self) -> list[str | None]:
+        return [variant.classes.column if variant else None for variant in self.variants]
+
+    def of_strata(
+        self, skills: pd.Index, classes: Sequence[Classes | None]
+    ) -> tuple[list[Array], dict[str, Array]]:
+        """Per part, strata x its rates; and which skills and classes the model lacks."""
         places = positions(skills, self.skills)
-        return places, np.vstack([self.values, self.fallback])[places]
-
-    def apply(self, log: Log) -> "Application":
-        places, by_skill = self.of_skills(log.skill.labels)
-        cells, tables, unseen = [], [], {}
-        if (places < 0).any():
-            unseen["skill"] = (places < 0)[log.skill.codes]
-        for part, variant in zip(PARTS, self.variants, strict=True):
-            cell_of_row, rates = None, by_skill[:, part.rates]
-            if variant:
-                classes, cell_of_row = Classes.of(log, variant.classes.column, part.option)
-                found = variant.classes.find(places[classes.skills], classes.labels)
-                rates = np.where(
-                    (found >= 0)[:, None], variant.values[found], rates[classes.skills]
-                )
-                unseen[part.keyword] = ((found < 0) & (places[classes.skills] >= 0))[cell_of_row]
-            cells.append(cell_of_row)
-            tables.append(np.ascontiguousarray(rates))
-        counts = {kind: int(rows.sum()) for kind, rows in unseen.items() if rows.any()}
-        return Application(log, cells, tables, counts)
+        by_skill = np.vstack([self.values, self.fallback])[places]
+        tables, unseen = [], {"skill": places < 0}
+        for part, own, variant in zip(PARTS, classes, self.variants, strict=True):
+            rates = by_skill[own.skills if own else slice(None)][:, part.rates]
+            if own and variant and own.column == variant.classes.column:
+                found = variant.classes.find(places[own.skills], own.labels)
+                rates[found >= 0] = variant.values[found[found >= 0]]
+                unseen[part.keyword] = (found < 0) & (places[own.skills] >= 0)
+            tables.append(rates)
+        return tables, unseen
 
 
-class Application(NamedTuple):
-    """A model's rates, laid out for one log."""
-
-    log: Log
-    cells: list[Array | None]
-    tables: list[Array]
-    #: The rows that fall back, by what the model lacks for them.
-    unseen: dict[str, int]
-
-    def chances(self) -> Array:
-        """Rows x the chance of a wrong answer and of a right one, each exact near 0."""
-        return self.trace(5)[0][:, [4, 1]]
-
-    def trace(self, columns: int) -> tuple[Array, "_core.Traced"]:
-        log = self.log
-        out = np.empty((len(log), columns))
-        traced = log.histories().trace((log.correct, self.cells), self.tables, out)
-        if (row := traced["impossible"]) is not None:
-            student, skill = (
-                column.labels[column.codes[row]] for column in (log.student, log.skill)
-            )
-            raise InputError(
-                f"{log.where(row)}: this answer of student {listing([student])} is impossible "
-                "under the "
-                f"rates of skill {listing([skill])}, as some are exactly 0 or 1; allow the rates "
-                "some room"
-            )
-        return out, traced
+def by_rate(tables: Sequence[Array]) -> list[Array]:
+    """From a table per part to a column per rate."""
+    return [tables[part][:, PARTS[part].rates.index(rate)] for rate, part in enumerate(PART_OF)]
 
 
 def practice_to_mastery(initial: Array, learn: Array, forget: Array, threshold: float) -> Array:

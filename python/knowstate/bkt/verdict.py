@@ -1,91 +1,48 @@
-"""The evidence that a skill must show to be believed."""
+"""What is said of a tracing fit."""
 
-from typing import NamedTuple
+import pandas as pd
 
-import numpy as np
-
-from knowstate import _core, flags
-from knowstate.bkt.rates import INITIAL, LEARN, RATES
-from knowstate.labels import Array
-from knowstate.rules import Rules
-
-FEW_STUDENTS, FEW_ANSWERS = 10, 30
-SLOW_LEARNING = 0.002
-#: Starts disagree if one that is nearly as likely as the best differs by this much in a rate.
-WIDE_GAP = 0.1
-#: Half the 99% point of chi-square, for the three rates that tracing adds to a constant.
-BEATS_CONSTANT = 5.67
-#: With a larger standard error, a rate's 95% interval spans .4.
-WIDEST_ERROR = 0.1
-#: A curve misfits if chance is this many SDs short of explaining it, and the gap also matters.
-CURVE_SCORE, CURVE_GAP = 2.6, 0.04
-MASTERY = 0.95
-#: Mastery is tried on so many wrong answers in a row, and on as many right ones.
-RUN = 50
-
-#: In order of precedence: a skill's leading reason is the first that it has.
-MEANINGS = {
-    "did not converge": "the search did not converge; raise max_iterations",
-    "too little data": "too little data; collect more, or merge skills",
-    "all answers alike": "the answers are all right or all wrong, so learning cannot be seen",
-    "no better than a constant rate": "tracing predicts no better than a constant rate",
-    "curve does not fit": "the learning curve does not fit; this may be two skills",
-    "mastered by wrong answers": "a run of wrong answers would pass for knowing",
-    "mastered before any answer": f"initial is {MASTERY} or more, so everyone starts as a master",
-    "mastery out of reach": f"even {RUN} right answers in a row do not bring mastery to {MASTERY}",
-    "learns implausibly slowly": f"learn is at most {SLOW_LEARNING}, so mastery would take "
-    "hundreds of practices",
-    "undetermined": "the data leave a rate undetermined; collect more students or longer "
-    "histories, or fix or tie it",
-    **flags.MEANINGS,
-    "mostly prior": "for some rate, the prior weighs more than the skill's own data",
-    "starts disagree": "very different rates are about as likely; see identifiability(skill)",
-    "classes have flags": "some of its classes have flags; see their table",
-    "unchecked": "saved by a release that did not check skills against their answers; fit again",
-}
+from knowstate.base.errors import counted
+from knowstate.bkt.checks import KINDS
+from knowstate.bkt.estimate import Estimate
+from knowstate.bkt.rates import PARTS
+from knowstate.estimation import flags
+from knowstate.output.summary import Summary
 
 
-class Checks(NamedTuple):
-    """Per skill, what its answers say of the fitted rates."""
-
-    log_likelihood: Array
-    #: Skills x `RATES`, from the data alone.
-    standard_errors: Array
-    #: Right answers against predicted ones, over stretches of practice.
-    curve_chi_square: Array
-    curve_stretches: Array
-    curve_gap: Array
-
-
-def evidence_flags(checks: Checks | None, sizes: Array) -> dict[str, Array]:
-    students, answers, right = sizes.T
-    found = {
-        "too little data": (students < FEW_STUDENTS) | (answers < FEW_ANSWERS),
-        "all answers alike": (right == 0) | (right == answers),
+def describe(fit: Estimate) -> Summary:
+    skills, leading = fit.skills, flags.leading(fit._flags, KINDS)
+    doubtful = int(flags.any_of(leading).sum())
+    method = "given priors" if fit.setup.rules.prior_strength.any() else "maximum likelihood"
+    if fit.setup.priors_are_learned:
+        method = "learned priors"
+    facts = {
+        "skills": len(skills),
+        "answers, by skill": int(fit.sizes.answers.sum()),
+        "log-likelihood": fit.log_likelihood,
+        "parameters": fit.parameters,
+        "AIC": fit.aic,
+        "BIC": fit.bic,
+        "search": fit.stop_reason,
     }
-    if checks is None:
-        return found | {"unchecked": np.ones(len(sizes), bool)}
-    counts = np.array([right, answers - right])
-    constant = (counts * np.log(np.maximum(counts, 1) / np.maximum(answers, 1))).sum(axis=0)
-    # Wilson and Hilferty's normal score of a chi-square.
-    stretches = np.maximum(checks.curve_stretches, 1)
-    variance = 2 / (9 * stretches)
-    score = (np.cbrt(checks.curve_chi_square / stretches) - 1 + variance) / np.sqrt(variance)
-    found["no better than a constant rate"] = checks.log_likelihood < constant + BEATS_CONSTANT
-    found["curve does not fit"] = (score > CURVE_SCORE) & (checks.curve_gap > CURVE_GAP)
-    for rate, errors in zip(RATES, checks.standard_errors.T, strict=True):
-        found[f"{rate} undetermined"] = errors > WIDEST_ERROR
-    return found
-
-
-def mastery_flags(values: Array, rules: Rules) -> dict[str, Array]:
-    """`values` are skills x `RATES`."""
-    after_wrong, after_right = _core.mastery_after_runs(values, RUN)
-    learn = values[:, LEARN]
-    return {
-        # Practice alone gives `learn`; beyond half of the rest, the errors were taken for slips.
-        "mastered by wrong answers": after_wrong >= np.minimum((1 + learn) / 2, MASTERY),
-        "mastered before any answer": values[:, INITIAL] >= MASTERY,
-        "mastery out of reach": after_right < MASTERY,
-        "learns implausibly slowly": (learn <= SLOW_LEARNING) & ~rules.fixed[LEARN],
-    }
+    believed = (
+        f"{len(skills) - doubtful:,} of {counted(len(skills), 'skill')} can be believed as fitted."
+    )
+    verdict = [
+        f"{believed} The others' leading doubts follow." if doubtful else believed,
+        *flags.explain(leading, skills.index, "skill", KINDS),
+        "Before relying on its predictions, evaluate the model on students who were not used to "
+        "fit it.",
+        *fit.notes,
+    ]
+    shown = skills[[*fit.setup.rules.rates, "students", "answers"]]
+    tables = {"Skills": shown.assign(doubt=flags.join(leading))}
+    if priors := fit._shared_priors():
+        counts = pd.DataFrame(priors.values(), pd.Index(priors, name="rate"))
+        tables["Priors"] = counts.assign(
+            mean=counts["yes"] / counts.sum(axis=1), strength=counts.sum(axis=1)
+        )
+    for number, part in enumerate(PARTS):
+        if (classes := fit._class_table(number)) is not None:
+            tables[f"By {part.keyword}"] = classes
+    return Summary(f"Knowledge tracing, fitted with {method}", facts, verdict, tables)

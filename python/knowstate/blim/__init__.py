@@ -2,11 +2,12 @@
 
 from knowstate.blim.adaptive import AdaptiveSimulation, AdaptiveTest
 from knowstate.blim.bootstrap import Bootstrap
-from knowstate.blim.comparison import Comparison, compare
+from knowstate.blim.comparing import compare
+from knowstate.blim.comparison import Comparison
 from knowstate.blim.diagnosis import Diagnosis
-from knowstate.blim.fitted import Fit
 from knowstate.blim.fitting import fit
-from knowstate.blim.model import Model
+from knowstate.blim.matching import responses_for as responses_for
+from knowstate.blim.model import Fit, Model
 from knowstate.blim.proposal import Proposal, propose
 from knowstate.blim.relaxation import Relaxation
 from knowstate.blim.study import Study, recovery_study

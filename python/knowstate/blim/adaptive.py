@@ -1,20 +1,23 @@
 """Adaptive testing."""
 
-from collections.abc import Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from knowstate import _core, limits, parallel
-from knowstate.blim.diagnosis import Diagnosis
-from knowstate.blim.matching import match
-from knowstate.blim.model import Model
-from knowstate.errors import InputError, listing
-from knowstate.labels import Array, index_of, locate
-from knowstate.responses import Responses
-from knowstate.results import Result, Saveable, Summary, immutable, table
+from knowstate import _core
+from knowstate.base.errors import InputError, listing
+from knowstate.base.labels import Array, index_of, locate
+from knowstate.blim.diagnosis import Diagnosis, diagnose
+from knowstate.blim.parameters import Parameters
+from knowstate.data.responses.responses import Responses
+from knowstate.estimation import parallel
+from knowstate.options.blim import AdaptiveOptions, AdaptiveRun
+from knowstate.output import saving, schema
+from knowstate.output.results import Result, immutable, table
+from knowstate.output.saving import Saveable
+from knowstate.output.summary import Summary
 from knowstate.tables.answers import NO_ANSWER
 
 
@@ -25,20 +28,11 @@ class AdaptiveTest(Saveable):
         test.answer(item, ask(item))
     """
 
-    def __init__(
-        self,
-        model: Model,
-        *,
-        confidence: float = 0.9,
-        max_items: int | None = None,
-        answers: Iterable[tuple[Any, Any]] = (),
-    ) -> None:
-        items = model.structure.items
-        self.model = model
-        self.confidence = limits.number("confidence", confidence)
-        self.max_items = len(items) if max_items is None else limits.whole("max_items", max_items)
+    def __init__(self, model: Parameters, options: AdaptiveOptions) -> None:
+        self.model, self.confidence = model, options.confidence
+        self.max_items = options.max_items or len(model.structure.items)
         self._asked: list[tuple[int, bool]] = []
-        self._record(list(answers))
+        self._record([])
 
     def _record(self, answers: list[tuple[Any, Any]]) -> None:
         asked = list(self._asked)
@@ -58,7 +52,7 @@ class AdaptiveTest(Saveable):
             )
         self._asked, self._standing = asked, standing
 
-    def answer(self, item: Any, correct: Any) -> None:
+    def answer(self, item: object, correct: bool | float) -> None:
         """Record the answer to any item that has none yet."""
         self._record([(item, correct)])
 
@@ -97,7 +91,22 @@ class AdaptiveTest(Saveable):
         answers = np.full((1, len(self.model.structure.items)), NO_ANSWER, np.int8)
         for place, right in self._asked:
             answers[0, place] = right
-        return self.model.diagnose(Responses(answers, np.ones(1), self.model.structure.items))
+        return diagnose(self.model, Responses(answers, np.ones(1), self.model.structure.items))
+
+    def _stored(self) -> schema.AdaptiveTest:
+        answers = list(zip(saving.labels(self.answers), self.answers.values(), strict=True))
+        return schema.AdaptiveTest(
+            model=self.model._stored(),
+            confidence=self.confidence,
+            max_items=self.max_items,
+            answers=answers,
+        )
+
+    @classmethod
+    def _restored(cls, saved: schema.AdaptiveTest, model: Parameters) -> Self:
+        test = cls(model, AdaptiveOptions(confidence=saved.confidence, max_items=saved.max_items))
+        test._record(saved.answers)
+        return test
 
     def __repr__(self) -> str:
         [state] = self.model.structure.state_names(np.array([self.state]))
@@ -111,7 +120,7 @@ class AdaptiveTest(Saveable):
 class AdaptiveSimulation(Result):
     """How long adaptive tests are, and how often they are right."""
 
-    model: Model
+    model: Parameters
     confidence: float
     results: "_core.Assessed"
     counts: Array
@@ -169,18 +178,13 @@ class AdaptiveSimulation(Result):
         return Summary("Adaptive testing", facts)
 
 
-def simulate(
-    test: AdaptiveTest, students: Any, seed: int, threads: int | None
-) -> AdaptiveSimulation:
-    model, answers = test.model, None
+def simulate_tests(model: Parameters, options: AdaptiveRun) -> AdaptiveSimulation:
+    students, answers = options.students, None
     if np.isscalar(students) and not isinstance(students, str):
         counts = np.ones(parallel.replicates_of(students, 5, "students"))
     else:
-        responses, _ = match(students, model.structure, partial=True)
-        model.diagnose(responses)  # Refuses impossible answers.
+        responses = diagnose(model, students).responses  # Refuses impossible answers.
         answers, counts = responses.answers, responses.weighted_counts
-    stopping = (test.confidence, test.max_items)
-    results = model.core.simulate_assessments(
-        answers, stopping, len(counts), limits.seed_of(seed), limits.threads_of(threads)
-    )
-    return AdaptiveSimulation(model, test.confidence, results, counts)
+    stopping = (options.confidence, options.max_items or len(model.structure.items))
+    results = model.core.simulate_assessments(answers, stopping, len(counts), options.seed)
+    return AdaptiveSimulation(model, options.confidence, results, counts)

@@ -1,28 +1,29 @@
 """Whether a structure fits, and how sure its rates are."""
 
-from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from knowstate import _core, flags, limits, parallel
-from knowstate.blim.fitted import Fit, cannot_test, judge
-from knowstate.blim.fitting import fit_as
-from knowstate.blim.model import RATES
-from knowstate.blim.replicates import STATISTICS, Candidate, Design, Experiment, Refits, refit
-from knowstate.errors import InputError, Option, counted, listing
-from knowstate.labels import Array
-from knowstate.results import Reportable, Summary, frozen, immutable, table
-from knowstate.rules import UPPER, YES
-from knowstate.search import make_search
+from knowstate import _core
+from knowstate.base.errors import InputError, Option, counted, listing
+from knowstate.base.labels import Array
+from knowstate.blim.candidate import Candidate
+from knowstate.blim.estimate import Estimate
+from knowstate.blim.parameters import RATES
+from knowstate.blim.replicates import STATISTICS, Design, Experiment, Refits, refit
+from knowstate.blim.verdict import cannot_test, doubts, judge
+from knowstate.data.responses.responses import Responses
+from knowstate.estimation import flags, parallel
+from knowstate.estimation.draws import Draws, Intervals
+from knowstate.options.blim import BootstrapOptions
+from knowstate.output.plots import blim as plots
+from knowstate.output.results import immutable, lazy, table
+from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
 
 #: With fewer, no p-value can reach .05.
 FEWEST_REPLICATES = 19
@@ -31,6 +32,7 @@ STUDENTS_PER_PATTERN = 2
 #: With fewer, the fit takes noise for states, and data simulated from it would be too clean. The
 #: replicates are then simulated from the posterior.
 STUDENTS_PER_STATE = 10
+UNIDENTIFIED, ROUGH = flags.Flag("{} unidentified"), flags.Flag("{}: rough interval")
 
 
 def _p_values(draws: Array, observed: Any) -> Array:
@@ -38,23 +40,21 @@ def _p_values(draws: Array, observed: Any) -> Array:
     return (1 + len(draws) - np.searchsorted(np.sort(draws), observed)) / (len(draws) + 1)
 
 
-def _effective_answers(fit: Fit) -> tuple[Array, Array]:
+def _effective(responses: Responses) -> _core.Prepared:
     """The patterns, counted as the equally weighted students who would tell as much."""
-    return fit.booklets.patterns, fit.booklets.counts * (
-        fit.responses.effective_students / fit.responses.students
-    )
+    if responses.weights is None:
+        return responses.prepared
+    share = responses.effective_students / responses.students
+    return _core.Prepared(responses.booklets.patterns, responses.booklets.counts * share)
 
 
 @immutable
-class Bootstrap(Reportable):
+class Bootstrap(Intervals):
     """A test of fit and intervals, as `Fit.bootstrap` returns them."""
 
-    fit: Fit
-    seed: int
-    level: float
-    threads: int | None
+    fit: Estimate
     #: The fit without its priors, which bear on the rates and not on whether the structure holds.
-    tested: Fit
+    tested: Estimate
     #: An entry per replicate.
     refits: Refits
 
@@ -66,7 +66,7 @@ class Bootstrap(Reportable):
     def x2(self) -> Array:
         return self.refits.x2
 
-    @cached_property
+    @lazy
     def _misfits(self) -> Array:
         """The statistic of the verdict: for the data, then for each replicate.
 
@@ -74,12 +74,15 @@ class Bootstrap(Reportable):
         of G2 if patterns are common enough for that to mean something.
         """
         sums = [np.append(self.tested.margins["misfit"], self.refits.misfit)]
-        if self.fit.booklets.cells * STUDENTS_PER_PATTERN <= self.fit.responses.students:
+        if (
+            self.fit.responses.booklets.possible_patterns * STUDENTS_PER_PATTERN
+            <= self.fit.responses.students
+        ):
             sums.append(np.append(self.tested.g2, self.g2))
         # Cube roots of such sums are near normal. The floor keeps mere rounding from counting.
         roots = np.cbrt(sums)
         spreads = np.maximum(roots.std(axis=1, keepdims=True), 0.1)
-        return frozen(((roots - roots.mean(axis=1, keepdims=True)) / spreads).max(axis=0))
+        return ((roots - roots.mean(axis=1, keepdims=True)) / spreads).max(axis=0)
 
     @property
     def p_value(self) -> float:
@@ -121,39 +124,18 @@ class Bootstrap(Reportable):
             "misfit", ascending=False, kind="stable"
         )
 
-    @cached_property
-    def _posterior(self) -> tuple[Array, Array, Array]:
-        """Draws x slip and guess x items; which rates have an interval, and which a rough one."""
-        fit = self.fit
-        candidate = fit.setup.candidate(fit.structure).starting_from(fit)
-        has_interval = ~fit.identification.rates & ~fit.setup.rules.fixed
-        watched = np.bincount(candidate.slots, has_interval.ravel()) > 0
-        draws = _core.blim_sample(
-            _effective_answers(fit), candidate, watched, self.seed, self.threads
-        )
-        slots = candidate.slots.reshape(has_interval.shape)
-        return frozen(
-            (
-                draws["values"][:, slots],
-                has_interval,
-                draws["independent"][slots] < parallel.FEW_DRAWS,
-            )
-        )
-
     @table
     def items(self) -> pd.DataFrame:
         """Each rate with its standard error and interval, NaN if it is unidentified or fixed."""
-        (draws, has_interval, is_rough), estimates = self._posterior, self.fit.items
-        columns, doubts = {}, dict(self.fit.flags)
+        fit, draws = self.fit, {}
+        raised, is_open = dict(fit._flags), fit.identification.rates
+        has_interval = ~is_open & ~fit.setup.rules.fixed
+        drawn = _effective(fit.responses).sample(fit.candidate, has_interval.ravel(), self.seed)
+        values, independent = np.split(drawn["values"].T, 2), np.split(drawn["independent"], 2)
         for row, rate in enumerate(RATES):
-            columns[rate] = estimates[rate]
-            for name, values in parallel.intervals(
-                draws[:, row], self.fit.rates[row], self.level
-            ).items():
-                columns[f"{rate}_{name}"] = np.where(has_interval[row], values, np.nan)
-            doubts[f"{rate} unidentified"] = self.fit.identification.rates[row]
-            doubts[f"{rate}: rough interval"] = is_rough[row] & has_interval[row]
-        return pd.DataFrame({**columns, "flags": flags.join_flags(doubts)})
+            draws[rate] = Draws(values[row], independent[row], has_interval[row])
+            raised |= {UNIDENTIFIED.of(rate): is_open[row], ROUGH.of(rate): draws[rate].is_rough}
+        return self._with_intervals(fit.items, draws).assign(flags=flags.join(raised))
 
     def _faults(self) -> list[str]:
         """Names items and pairs, each kind with a 5% chance of naming any by mistake."""
@@ -174,24 +156,20 @@ class Bootstrap(Reportable):
 
     def plot_distribution(self) -> "Figure":
         """The replicates' misfit, with the data's own."""
-        from knowstate.plots.blim import plot_distribution
-
-        return plot_distribution(self._misfits[1:], self._misfits[0], self.p_value)
+        return plots.plot_distribution(self._misfits[1:], self._misfits[0], self.p_value)
 
     def plot_rates(self) -> "Figure":
         """Each item's slip and guess with its interval and its caps."""
-        from knowstate.plots.blim import plot_rates
-
-        return plot_rates(
-            self.items, self.fit.setup.rules.table[..., UPPER], self.fit.identification.rates
+        return plots.plot_rates(
+            self.items, self.fit.setup.rules.upper, self.fit.identification.rates
         )
 
     def describe(self) -> Summary:
         whole = self.fit.describe()
-        facts = {**whole.facts, "replicates": len(self.g2)}
+        facts = {**whole.facts, "replicates": self.replicates}
         if self.fit.untestable:
             verdict = [cannot_test(self.fit.untestable)]
-        elif len(self.g2) < FEWEST_REPLICATES:
+        elif self.replicates < FEWEST_REPLICATES:
             verdict = [cannot_test(f"that takes at least {FEWEST_REPLICATES} replicates")]
         else:
             facts["p of the test of fit"] = self.p_value
@@ -206,20 +184,12 @@ class Bootstrap(Reportable):
             f"Items, with {self.level:.0%} intervals": self.items,
             "Likeliest states": self.fit.likeliest_states(),
         }
-        return replace(whole, facts=facts, verdict=verdict + self.fit.doubts(), tables=tables)
+        return replace(whole, facts=facts, verdict=verdict + doubts(self.fit), tables=tables)
 
-    def to_dict(self) -> dict[str, Any]:
-        own = {
-            name: getattr(self, name)
-            for name in ("seed", "level", "p_value_g2", "p_value_x2", "not_converged", "items")
-        }
-        own["p_value"] = None if self.fit.untestable else self.p_value
-        own["item_misfit"] = self.item_misfit
-        own["pairs_at_fault"] = self.pair_misfit.query("p_value <= 0.05")
-        return {
-            **self.fit.to_dict(),
-            "verdict": self.describe().verdict,
-            "bootstrap": {"replicates": len(self.g2), **own},
+    def _findings(self) -> dict[str, Any]:
+        return self._fields("p_value_g2 p_value_x2 items item_misfit") | {
+            "p_value": None if self.fit.untestable else self.p_value,
+            "pairs_at_fault": self.pair_misfit.query("p_value <= 0.05"),
         }
 
     def _figures(self) -> dict[str, "Figure"]:
@@ -229,14 +199,8 @@ class Bootstrap(Reportable):
             "Slip and guess per item": self.plot_rates(),
         }
 
-    def _settings(self) -> Mapping[str, str]:
-        return {
-            **self.fit._settings(),
-            "bootstrap": f"{len(self.g2)} replicates, seed {self.seed}",
-        }
 
-
-def replica_of(fit: Fit, starts: int) -> Candidate:
+def replica_of(fit: Estimate, starts: int) -> Candidate:
     """How a replicate is fitted: as `fit` was, starting near it."""
     if fit.setup.method != "ml":
         raise InputError(
@@ -244,37 +208,21 @@ def replica_of(fit: Fit, starts: int) -> Candidate:
             "true structure; fit with ",
             Option("method", "ml"),
         )
-    setup = fit.setup._replace(search=make_search(*fit.setup.search._replace(starts=starts)))
-    return setup.candidate(fit.structure).starting_from(fit)
+    return fit.candidate._replace(search=replace(fit.setup.search, starts=starts))
 
 
-def bootstrap(
-    fit: Fit,
-    replicates: int,
-    seed: int,
-    level: float,
-    starts: int,
-    threads: int | None,
-    executor: Executor | None,
-    progress: bool | None,
-) -> Bootstrap:
-    replicates, level = (
-        parallel.replicates_of(replicates, STATISTICS),
-        limits.number("level", level),
-    )
-    design, tested, rules = Design.of(fit.responses), fit, fit.setup.rules
-    if rules.table[..., YES:].any():
-        setup = fit.setup._replace(rules=rules._replace(table=rules.table * [1, 1, 0, 0]))
-        tested = fit_as(fit.responses, fit.structure, setup, threads, warm=fit)
-    candidate, points = replica_of(tested, starts), tested.point[None]
+def bootstrap(fit: Estimate, options: BootstrapOptions) -> Bootstrap:
+    replicates = parallel.replicates_of(options.replicates, STATISTICS)
+    design, tested = Design.of(fit.responses), fit
+    if fit.setup.rules.prior_strength.any():
+        none = np.zeros_like(fit.rates)
+        tested = fit.refitted(fit.setup.with_rules(yes=none, no=none))
+    candidate, points = replica_of(tested, options.starts), tested.point[None]
     if fit.responses.students < STUDENTS_PER_STATE * len(fit.structure):
-        drawn = _core.blim_sample_models(
-            _effective_answers(fit), candidate, limits.seed_of(seed), limits.threads_of(threads)
-        )
-        points = candidate.untied(drawn)
+        points = _effective(fit.responses).sample_models(candidate, options.seed)
     experiment = Experiment(fit.structure.bits, points, design, [candidate], with_misfit=True)
-    with parallel.progress_bar(replicates, progress) as advance:
-        refits = refit(experiment, range(replicates), seed, threads, executor, advance)
-    return Bootstrap(
-        fit, seed, level, threads, tested, Refits(*(values[:, 0] for values in refits))
-    )
+    with parallel.progress_bar(replicates, options.progress) as advance:
+        refits = Refits._make(
+            values[:, 0] for values in refit(experiment, range(replicates), options, advance)
+        )
+    return Bootstrap(fit, options.seed, options.level, replicates, tested, refits)

@@ -1,35 +1,25 @@
-"""Deciding between structures along a falling cap."""
+"""The outcome of fitting several structures along a falling cap."""
 
-from collections.abc import Iterable, Mapping
-from concurrent.futures import Executor
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from knowstate import limits, parallel
-from knowstate.blim.bootstrap import replica_of
-from knowstate.blim.fitted import Fit
-from knowstate.blim.fitting import fit
-from knowstate.blim.matching import match
-from knowstate.blim.model import RATES
-from knowstate.blim.relaxation import Relaxation, is_refuted
-from knowstate.blim.replicates import STATISTICS, Design, Experiment, refit
-from knowstate.errors import InputError, counted, listing
-from knowstate.files.responses import responses_to
-from knowstate.files.structures import read_structure
-from knowstate.labels import Array
-from knowstate.options.reading import ResponseOptions
-from knowstate.responses import reading_notes
-from knowstate.results import Reportable, Summary, immutable, table
-from knowstate.rules import PerRate, make_rules
+from knowstate.base.errors import InputError, counted, listing
+from knowstate.base.labels import Array
+from knowstate.blim.model import Fit
+from knowstate.blim.relaxation import Relaxation, relax
+from knowstate.blim.verdict import facts
+from knowstate.options.blim import RelaxOptions
+from knowstate.options.declare import takes
+from knowstate.output.plots import blim as plots
+from knowstate.output.results import Reportable, immutable, table
+from knowstate.output.summary import Summary, reading_notes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BOUNDS = (1.0, 0.5, 0.25, 0.1)
 CRITERIA = {
     "bic": "BIC, which charges ln(students) for each identified parameter",
     "aic": "AIC, which charges 2 for each identified parameter",
@@ -38,8 +28,6 @@ CRITERIA = {
 }
 #: A lead of less than this is no clear win.
 CLOSE = 2.0
-#: Candidates this close share a win.
-TIE = 1e-3
 
 
 @immutable
@@ -92,7 +80,7 @@ class Comparison(Reportable):
         """Whether one candidate wins under every bound that the data do not refute."""
         return all(name == self.best for bound, name in self.winners.items() if bound >= self.bound)
 
-    def fit(self, name: Any = None, bound: float | None = None) -> Fit:
+    def fit(self, name: object = None, bound: float | None = None) -> Fit:
         """One of the fits: by default the best candidate's, under the highest bound."""
         name, bound = (
             self.best if name is None else name,
@@ -105,9 +93,10 @@ class Comparison(Reportable):
             )
         return self.grid[self.bounds.index(bound)][self.names.index(name)]
 
-    def relax(self, *, ceiling: float = 0.5, step: float = 0.05) -> Relaxation:
+    @takes(RelaxOptions)
+    def relax(self, options: RelaxOptions) -> Relaxation[Fit]:
         """Raise the winner's caps, from the deciding bound, until they do not bind."""
-        return self.fit(bound=self.bound).relax(ceiling=ceiling, step=step)
+        return relax(self.fit(bound=self.bound), options)
 
     @table
     def ranking(self) -> pd.DataFrame:
@@ -151,9 +140,7 @@ class Comparison(Reportable):
 
     def plot_bounds(self) -> "Figure":
         """Each candidate's G2 and criterion as the bound falls."""
-        from knowstate.plots.blim import plot_bounds
-
-        return plot_bounds(self.table, self.names, self.criterion)
+        return plots.plot_bounds(self.table, self.names, self.criterion)
 
     def describe(self) -> Summary:
         ranking, winner = self.ranking, self.fit()
@@ -204,27 +191,19 @@ class Comparison(Reportable):
             "caps with relax."
         )
         verdict += reading_notes(winner.responses.notes, winner.responses.dropped)
-        verdict += [line for each in self.grid[0] for line in each.structure.describe().verdict]
+        verdict += [line for each in self.grid[0] for line in reading_notes(each.structure.notes)]
         tables = {"Ranking": ranking, "Fits": self.table.drop(columns="converged")}
         if self.shares is not None:
             tables[f"Share of {self.replicates} simulated data sets won"] = self.wins
-        facts = {
+        shown = {
             "candidates": len(self.names),
-            "students": winner.facts()["students"],
+            "students": facts(winner)["students"],
             "best": str(self.best),
         }
-        return Summary(
-            "Comparison of knowledge structures",
-            facts,
-            verdict,
-            tables,
-        )
+        return Summary("Comparison of knowledge structures", shown, verdict, tables)
 
     def to_dict(self) -> dict[str, Any]:
-        found = {
-            name: getattr(self, name)
-            for name in ("best", "rule", "bound", "refuted", "bounds_agree", "ranking", "table")
-        }
+        found = self._fields("best rule bound refuted bounds_agree ranking table")
         return {
             **found,
             "wins": None if self.shares is None else self.wins,
@@ -249,154 +228,3 @@ class Comparison(Reportable):
             "criterion": self.criterion,
             "bootstrap": str(self.replicates),
         }
-
-
-def compare(
-    responses: Any,
-    candidates: Mapping[Any, Any],
-    *,
-    bounds: Iterable[float] = BOUNDS,
-    criterion: str = "bic",
-    bootstrap: int = 0,
-    monotone: bool = True,
-    priors: PerRate = None,
-    fixed: PerRate = None,
-    ties: PerRate = None,
-    starts: int | None = None,
-    seed: int = 0,
-    threads: int | None = None,
-    executor: Executor | None = None,
-    progress: bool | None = None,
-) -> Comparison:
-    """Fit each named structure with all free rates capped at each of `bounds`, and rank them.
-
-    Args:
-        criterion: `bic`, `aic`, `g2` or `x2`. The lowest is best, under the lowest bound that
-            the data do not refute. If they refute all, the fits without a bound decide.
-        bootstrap: Also simulate this many data sets from each fit, and count who wins them.
-
-    The other options are those of `fit`.
-    """
-    if not isinstance(candidates, Mapping) or not candidates:
-        raise InputError(
-            "candidates must map a name to each structure, such as {'theory A': a, 'theory B': b}"
-        )
-    caps = bounds_of("bounds", bounds)
-    limits.one_of("criterion", criterion, CRITERIA)
-    replicates = (
-        0
-        if bootstrap == 0
-        else parallel.replicates_of(bootstrap, STATISTICS * len(candidates), "bootstrap")
-    )
-    table, structures = responses, []
-    for name, given in candidates.items():
-        try:
-            if not structures:
-                table = responses_to(read_structure(given).items, responses, ResponseOptions())
-            responses, structure = match(table, given)
-            structures.append(structure)
-        except InputError as error:
-            raise InputError(f"candidate {name!r}: ", *error.args) from None
-    # Simulated students of one candidate are fitted by the others, so all need one order of items.
-    responses, items = match(table, structures[0])[0], structures[0].items
-    if any(len(each.items) != len(items) for each in structures):
-        raise InputError("the candidates must all have the same items")
-    structures = [
-        each.project(items) if each.named and structures[0].named else each for each in structures
-    ]
-    is_fixed = make_rules(RATES, items, "item", monotone=monotone, fixed=fixed, ties=ties).fixed
-
-    def capped(cap: float) -> dict[str, Any]:
-        return {
-            f"max_{rate}": dict(zip(items, np.where(exempt, 1, cap), strict=True))
-            if exempt.any()
-            else cap
-            for rate, exempt in zip(RATES, is_fixed, strict=True)
-        }
-
-    options: dict[str, Any] = {
-        "monotone": monotone,
-        "priors": priors,
-        "fixed": fixed,
-        "ties": ties,
-        "starts": starts,
-        "seed": seed,
-    }
-    options["threads"] = parallel.threads_per_task(threads, executor)
-    tasks = [
-        partial(fit, responses, structure, **capped(cap), **options)
-        for cap in sorted({1.0, *caps}, reverse=True)
-        for structure in structures
-    ]
-    fits = parallel.gather(tasks, executor)
-    grid = [
-        tuple(fits[first : first + len(structures)])
-        for first in range(0, len(fits), len(structures))
-    ]
-    refuted = _refuted(caps, grid[-len(caps) :], grid[0])
-    caps = (1.0, *caps) if refuted == caps else caps
-    comparison = Comparison(tuple(candidates), caps, criterion, tuple(grid[-len(caps) :]), refuted)
-    return (
-        _with_bootstrap(comparison, replicates, seed, threads, executor, progress)
-        if replicates
-        else comparison
-    )
-
-
-def _refuted(
-    caps: tuple[float, ...], grid: list[tuple[Fit, ...]], uncapped: tuple[Fit, ...]
-) -> tuple[float, ...]:
-    """The first cap under which even the best candidate is far worse, and all below it.
-
-    This goes by BIC, as a large candidate could otherwise keep any cap alive by absorbing noise.
-    """
-    free = min(each.bic for each in uncapped)
-    for place, fits in enumerate(grid):
-        best = min(fits, key=lambda each: each.bic)
-        if is_refuted(best, best.bic - free):
-            return caps[place:]
-    return ()
-
-
-def bounds_of(name: str, bounds: Any) -> tuple[float, ...]:
-    listed = list(bounds) if isinstance(bounds, Iterable) else [bounds]
-    if not listed:
-        raise InputError(f"{name} must hold at least one number")
-    return tuple(sorted({limits.number(name, bound, 1e-6) for bound in listed}, reverse=True))
-
-
-def _with_bootstrap(
-    comparison: Comparison,
-    replicates: int,
-    seed: int,
-    threads: int | None,
-    executor: Executor | None,
-    progress: bool | None,
-) -> Comparison:
-    size, statistic = len(comparison.names), "x2" if comparison.criterion == "x2" else "g2"
-    design = Design.of(comparison.fit().responses)
-    shares: list[Array] = []
-    not_converged = 0
-    with parallel.progress_bar(replicates * size * len(comparison.bounds), progress) as advance:
-        for fits, scores in zip(comparison.grid, comparison._scores, strict=True):
-            # On the same data, each criterion is G2 (or X2) plus a constant of the candidate.
-            penalties = scores - [getattr(each, statistic) for each in fits]
-            rivals = [replica_of(each, starts=1) for each in fits]
-            for generator in fits:
-                first = len(shares) * limits.MOST["replicates"]
-                experiment = Experiment(
-                    generator.structure.bits, generator.point[None], design, rivals
-                )
-                refits = refit(
-                    experiment, range(first, first + replicates), seed, threads, executor, advance
-                )
-                totals = getattr(refits, statistic) + penalties
-                won = totals <= totals.min(axis=1, keepdims=True) + TIE
-                shares.append((won / won.sum(axis=1, keepdims=True)).mean(axis=0))
-                not_converged += int((~refits.converged).sum())
-    return replace(
-        comparison,
-        shares=np.reshape(shares, (-1, size, size)),
-        replicates=replicates,
-        not_converged=not_converged,
-    )

@@ -1,21 +1,25 @@
 """What a model says about each student."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from knowstate import _core, limits
-from knowstate.bitsets import BitSets
-from knowstate.blim.identification import Undetermined
-from knowstate.building import Skills
-from knowstate.errors import InputError, counted, listing
-from knowstate.labels import Array, index_of, texts
-from knowstate.responses import Responses, to_strings
-from knowstate.results import Result, Summary, immutable, table
-from knowstate.structure import Structure
+from knowstate import _core
+from knowstate.base import limits
+from knowstate.base.bitsets import BitSets, to_strings
+from knowstate.base.errors import InputError, counted, listing
+from knowstate.base.labels import Array, index_of, texts
+from knowstate.blim.matching import match
+from knowstate.blim.parameters import Parameters, Undetermined
+from knowstate.data.responses.responses import Responses
+from knowstate.data.structures.building import Skills
+from knowstate.data.structures.structure import Structure
+from knowstate.options.reading import Source
+from knowstate.output.plots import blim as plots
+from knowstate.output.results import Result, immutable, lazy, table
+from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,8 +32,17 @@ class Diagnosis(Result):
     structure: Structure
     point: Array
     responses: Responses
-    threads: int | None
     undetermined: Undetermined
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for row in np.flatnonzero(np.isneginf(self.log_probability))[:1]:
+            answers = to_strings(self.responses.answers[[row]])[0]
+            raise InputError(
+                f"the answers {answers} in row {self.responses.index[row]} of the responses are "
+                "impossible: rates of exactly 0 or 1 leave no state that could give them; allow "
+                "the rates some room"
+            )
 
     def _ask(self, features: BitSets) -> "_core.Diagnosis":
         limits.within(
@@ -37,10 +50,11 @@ class Diagnosis(Result):
             len(self.responses) * features.universe,
             "; diagnose fewer students at a time",
         )
-        answers = (self.responses.answers, self.responses.counts)
-        return _core.Blim(self.structure.bits, self.point).diagnose(answers, features, self.threads)
+        return _core.Blim(self.structure.bits, self.point).diagnose(
+            self.responses.answers, features
+        )
 
-    @cached_property
+    @lazy
     def _found(self) -> "_core.Diagnosis":
         return self._ask(self.structure.bits)
 
@@ -97,7 +111,7 @@ class Diagnosis(Result):
 
         Mastery of a skill lies between `skills` and `skills + skills_undecided`.
         """
-        names, certain, possible = self._skills
+        names, certain, possible, _ = self._skills
         return self._frame(self._ask(certain.like(possible.words & ~certain.words)), names)
 
     def _overview(self) -> pd.DataFrame:
@@ -125,9 +139,7 @@ class Diagnosis(Result):
 
     def plot_mastery(self) -> "Figure":
         """Students x items as a picture, both in order of mastery."""
-        from knowstate.plots.blim import plot_mastery
-
-        return plot_mastery(self.mastery)
+        return plots.plot_mastery(self.mastery)
 
     def describe(self) -> Summary:
         def mean(frame: pd.DataFrame) -> Array:
@@ -165,20 +177,18 @@ class Diagnosis(Result):
         return Summary("Diagnosis", {"rows": len(self.responses)}, verdict, tables)
 
 
-def diagnose(
-    structure: Structure,
-    point: Array,
-    responses: Responses,
-    threads: int | None,
-    undetermined: Undetermined,
-) -> Diagnosis:
-    diagnosis = Diagnosis(structure, point, responses, threads, undetermined)
-    impossible = np.isneginf(diagnosis.log_probability)
-    if impossible.any():
-        row = int(impossible.argmax())
-        answers = to_strings(responses.answers[[row]])[0]
-        raise InputError(
-            f"the answers {answers} in row {responses.index[row]} of the responses are impossible: "
-            "rates of exactly 0 or 1 leave no state that could give them; allow the rates some room"
-        )
-    return diagnosis
+def diagnose(model: Parameters, source: Source) -> Diagnosis:
+    if isinstance(source, Mapping) and not any(map(np.iterable, source.values())):
+        source = pd.DataFrame([source])
+    responses, structure = match(source, model.structure, partial=True)
+    # Responses that are matched by position may have named the items.
+    names, found = (
+        dict(zip(model.structure.items, structure.items, strict=True)),
+        model._undetermined(),
+    )
+    return Diagnosis(
+        structure,
+        model.point,
+        responses,
+        found._replace(items=tuple(names[item] for item in found.items)),
+    )

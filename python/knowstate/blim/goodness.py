@@ -1,60 +1,30 @@
 """Where a model and its data differ, and whether chi-square may judge that."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from knowstate import _core
-from knowstate.bitsets import BitSets
-from knowstate.blim.model import Model
-from knowstate.labels import Array, index_of
-from knowstate.responses import Responses, to_strings
+from knowstate.base.bitsets import BitSets, to_strings
+from knowstate.base.labels import Array, index_of
+from knowstate.blim.parameters import Parameters
+from knowstate.data.responses.responses import Booklets
 
 #: The most response patterns that are listed to check the expected counts.
-MOST_CELLS = 2**18
+MOST_PATTERNS = 2**18
 
 
-class Booklets(NamedTuple):
-    """The distinct patterns, grouped by the set of items that they answer."""
-
-    patterns: Array
-    counts: Array
-    of_pattern: Array
-    #: Per booklet: its items, and its number of students.
-    items: Array
-    students: Array
-
-    @classmethod
-    def of(cls, responses: Responses) -> "Booklets":
-        patterns, counts = _core.distinct_patterns((responses.answers, responses.weighted_counts))
-        seen = BitSets.pack(patterns >= 0)
-        is_new = np.append(True, (seen.words[1:] != seen.words[:-1]).any(axis=1))
-        of_pattern = is_new.cumsum() - 1
-        return cls(
-            patterns, counts, of_pattern, patterns[is_new] >= 0, np.bincount(of_pattern, counts)
-        )
-
-    @property
-    def cells(self) -> int:
-        """The number of patterns that could occur, less one per booklet."""
-        sizes, booklets = np.unique(self.items.sum(axis=1), return_counts=True)
-        return sum(
-            (2**size - 1) * count
-            for size, count in zip(sizes.tolist(), booklets.tolist(), strict=True)
-        )
-
-
-def _probabilities(model: Model, patterns: Array) -> Array:
+def _probabilities(model: Parameters, patterns: Array) -> Array:
     no_features = BitSets(1, np.zeros((len(model.structure), 1), np.uint64))
-    found = model.core.diagnose((patterns, np.ones(len(patterns))), no_features, None)
+    found = model.core.diagnose(patterns, no_features)
     return np.exp(found["log_probability"][found["pattern"]])
 
 
-def is_sparse(model: Model, booklets: Booklets) -> bool:
+def is_sparse(model: Parameters, booklets: Booklets) -> bool:
     """Cochran's rule: no expected count below 1, and at most a fifth below 5."""
-    if booklets.cells > min(MOST_CELLS, booklets.students.sum() / 4):
+    if booklets.possible_patterns > min(MOST_PATTERNS, booklets.students.sum() / 4):
         return True
     expected = []
     for items, students in zip(booklets.items, booklets.students, strict=True):
@@ -70,7 +40,7 @@ def _largest_first(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.sort_values("residual", key=np.abs, ascending=False, kind="stable")
 
 
-def pattern_residuals(model: Model, booklets: Booklets) -> pd.DataFrame:
+def pattern_residuals(model: Parameters, booklets: Booklets) -> pd.DataFrame:
     names = pd.Index(to_strings(booklets.patterns), name="pattern")
     chance = _probabilities(model, booklets.patterns)
     expected = booklets.students[booklets.of_pattern] * chance

@@ -4,15 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from knowstate.errors import InputError, Option, counted, listing
-from knowstate.files.responses import responses_to
-from knowstate.files.structures import read_structure
-from knowstate.labels import positions
+from knowstate.base.errors import InputError, Option, counted, listing
+from knowstate.base.labels import positions
+from knowstate.data.responses.reading import responses_to
+from knowstate.data.responses.responses import Responses
+from knowstate.data.structures.reading import read_structure
+from knowstate.data.structures.structure import Structure
 from knowstate.options.reading import ResponseOptions, Source
-from knowstate.responses import Responses
-from knowstate.structure import Structure
 
 AS_THEY_ARE = ResponseOptions()
+
+
+def responses_for(structure: Structure, source: Source, options: ResponseOptions) -> Responses:
+    return responses_to(structure.items if structure.named else (), source, options)
 
 
 def match(
@@ -20,7 +24,7 @@ def match(
 ) -> tuple[Responses, Structure]:
     """Both with the same items in the same order. With `partial`, the responses may lack some."""
     structure = read_structure(theory)
-    responses = responses_to(structure.items if structure.named else (), source, options)
+    responses = responses_for(structure, source, options)
     if responses.items == structure.items:
         return responses, structure
     places = positions(responses.items, structure.items)

@@ -1,93 +1,33 @@
-"""A structure with known rates."""
+"""The public model and fit, which add the verbs."""
 
 from collections.abc import Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 
-from knowstate import _core, limits
+from knowstate.base import limits
+from knowstate.blim import storage, verdict
+from knowstate.blim.adaptive import AdaptiveSimulation, AdaptiveTest, simulate_tests
+from knowstate.blim.bootstrap import Bootstrap, bootstrap
 from knowstate.blim.diagnosis import Diagnosis, diagnose
-from knowstate.blim.identification import Undetermined
-from knowstate.blim.matching import match
-from knowstate.errors import InputError, listing
-from knowstate.files.structures import read_structure
-from knowstate.labels import Array, index_of, locate
-from knowstate.responses import Responses
-from knowstate.results import Result, Saveable, Summary, immutable, table
-from knowstate.structure import Structure
+from knowstate.blim.estimate import Estimate
+from knowstate.blim.parameters import Parameters
+from knowstate.blim.relaxation import Relaxation, relax
+from knowstate.data.responses.responses import Responses
+from knowstate.options.blim import AdaptiveOptions, AdaptiveRun, BootstrapOptions, RelaxOptions
+from knowstate.options.declare import takes
+from knowstate.options.fitting import Threads
+from knowstate.options.reading import Source
+from knowstate.output import schema
+from knowstate.output.plots import blim as plots
+from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from knowstate.blim.adaptive import AdaptiveSimulation, AdaptiveTest
 
-RATES = ("slip", "guess")
-
-
-@immutable
-class Model(Result, Saveable):
+class Model(Parameters):
     """A knowledge structure with a slip and a guess per item and a probability per state."""
-
-    structure: Structure
-    #: Every slip, then every guess, then the states' probabilities.
-    point: Array
-
-    def __init__(self, structure: Any, *, slip: Any, guess: Any, probability: Any = None) -> None:
-        """`slip` and `guess` are each a number, a list, or a mapping by item.
-
-        `probability` has one entry per state; by default the states are equally likely.
-        """
-        structure = read_structure(structure)
-        if (
-            isinstance(probability, pd.Series | pd.DataFrame)
-            and probability.index.dtype.kind == "i"
-        ):
-            probability = probability.sort_index()
-        rates = [
-            _per_item(name, given, structure)
-            for name, given in zip(RATES, (slip, guess), strict=True)
-        ]
-        weights = _chances(
-            "probability",
-            1 / len(structure) if probability is None else probability,
-            len(structure),
-        )
-        if abs(weights.sum() - 1) > 1e-3:
-            raise InputError(f"the states' probabilities sum to {weights.sum():g}, not 1")
-        weights = weights if abs(weights.sum() - 1) < 1e-9 else weights / weights.sum()
-        self.__setstate__({"structure": structure, "point": np.concatenate([*rates, weights])})
-
-    @property
-    def rates(self) -> Array:
-        """Slip and guess x items."""
-        return self.point[: 2 * len(self.structure.items)].reshape(2, -1)
-
-    @property
-    def probability(self) -> Array:
-        return self.point[2 * len(self.structure.items) :]
-
-    @cached_property
-    def core(self) -> _core.Blim:
-        return _core.Blim(self.structure.bits, self.point)
-
-    def _rate_table(self) -> pd.DataFrame:
-        return pd.DataFrame(self.rates.T, index_of(self.structure.items, "item"), RATES)
-
-    @table
-    def items(self) -> pd.DataFrame:
-        """Indexed by item: slip and guess."""
-        return self._rate_table()
-
-    @table
-    def states(self) -> pd.DataFrame:
-        """Each state's probability, in the row order of `structure.to_frame()`."""
-        return pd.DataFrame({"probability": self.probability}).rename_axis("state")
-
-    def likeliest_states(self, count: int = 10) -> pd.DataFrame:
-        order = np.argsort(-self.probability, kind="stable")[:count]
-        return self.states.iloc[order].assign(items=self.structure.state_names(order))
 
     def simulate(self, students: int, *, seed: int = 0, replicate: int = 0) -> Responses:
         """Complete answers of new students. Each `replicate` of a seed is independent."""
@@ -99,74 +39,71 @@ class Model(Result, Saveable):
         )
         return Responses(answers, np.ones(students), self.structure.items, self.structure.named)
 
-    def diagnose(self, responses: Any, *, threads: int | None = None) -> Diagnosis:
+    @takes(Threads)
+    def diagnose(self, responses: Source, options: Threads) -> Diagnosis:
         """What each student knows and is ready to learn. Answers and whole items may be missing."""
-        if isinstance(responses, Mapping) and not any(map(np.iterable, responses.values())):
-            responses = pd.DataFrame([responses])
-        responses, structure = match(responses, self.structure, partial=True)
-        found = self._undetermined()
-        if structure.items != self.structure.items:  # The responses named them, by position.
-            names = dict(zip(self.structure.items, structure.items, strict=True))
-            found = found._replace(items=tuple(names[item] for item in found.items))
-        return diagnose(structure, self.point, responses, limits.threads_of(threads), found)
+        return diagnose(self, responses)
 
-    def _undetermined(self) -> Undetermined:
-        return Undetermined()
-
-    def adaptive_test(
-        self, *, confidence: float = 0.9, max_items: int | None = None
-    ) -> "AdaptiveTest":
+    @takes(AdaptiveOptions)
+    def adaptive_test(self, options: AdaptiveOptions) -> AdaptiveTest:
         """A test for one student that ends once a state is as likely as `confidence`."""
-        from knowstate.blim.adaptive import AdaptiveTest
+        return AdaptiveTest(self, options)
 
-        return AdaptiveTest(self, confidence=confidence, max_items=max_items)
-
-    def simulate_adaptive(
-        self,
-        students: Any = 1000,
-        *,
-        confidence: float = 0.9,
-        max_items: int | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> "AdaptiveSimulation":
+    @takes(AdaptiveRun)
+    def simulate_adaptive(self, options: AdaptiveRun) -> AdaptiveSimulation:
         """Test a number of simulated students adaptively, or replay a table of real responses."""
-        from knowstate.blim.adaptive import simulate
+        return simulate_tests(self, options)
 
-        return simulate(
-            self.adaptive_test(confidence=confidence, max_items=max_items), students, seed, threads
-        )
 
-    def plot_states(self) -> "Figure":
-        """The Hasse diagram of the states, shaded by probability."""
-        return self.structure.plot_states(self.probability)
+class Fit(Estimate, Model):
+    """A fitted model, as `knowstate.blim.fit` returns it."""
+
+    @takes(BootstrapOptions)
+    def bootstrap(self, options: BootstrapOptions) -> Bootstrap:
+        """Test whether the structure fits, and give each rate an interval.
+
+        The test simulates from this fit and refits, `replicates` times. Each student keeps their
+        missing answers and their weight. The intervals come from the rates' posterior.
+        """
+        return bootstrap(self, options)
+
+    @takes(RelaxOptions)
+    def relax(self, options: RelaxOptions) -> "Relaxation[Fit]":
+        """Raise each cap that binds, by `step` at a time, until none binds or it is `ceiling`."""
+        return relax(self, options)
 
     def plot_rates(self) -> "Figure":
-        from knowstate.plots.blim import plot_rates
+        """Each item's slip and guess beside its caps."""
+        return plots.plot_rates(self.items, self.setup.rules.upper, self.identification.rates)
 
-        return plot_rates(self.items)
+    def plot_residuals(self) -> "Figure":
+        """The residuals of item pairs."""
+        return plots.plot_residuals(self.pair_residuals, self.structure.items)
 
     def describe(self) -> Summary:
-        facts = {"items": len(self.structure.items), "states": len(self.structure)}
-        return Summary("Knowledge structure model", facts, tables={"Items": self.items})
+        return verdict.describe(self)
 
+    def to_dict(self) -> dict[str, Any]:
+        found = self._fields(
+            "log_likelihood converged stop_reason iterations g2 x2 parameters rank "
+            "degrees_of_freedom aic bic p_value unidentified items states"
+        )
+        return found | {"students": self.responses.students, "verdict": self.describe().verdict}
 
-def _per_item(name: str, given: Any, structure: Structure) -> Array:
-    if isinstance(given, Mapping | pd.Series):
-        given = dict(given)
-        order = locate(given, structure.items, "item", name)
-        if len(order) != len(structure.items):
-            raise InputError(
-                f"{name} lacks the item {listing(index_of(structure.items).delete(order))}"
-            )
-        given = np.array(list(given.values()), object)[order.argsort()]
-    return _chances(name, given, len(structure.items))
+    def _figures(self) -> dict[str, "Figure"]:
+        figures = {"Slip and guess per item": self.plot_rates()}
+        if len(self.pair_residuals):
+            figures["Pairs of items that the structure explains badly"] = self.plot_residuals()
+        if len(self.structure) <= 128:
+            figures["States, shaded by probability"] = self.plot_states()
+        return figures
 
+    def _settings(self) -> Mapping[str, str]:
+        return dict(self.setup.settings)
 
-def _chances(name: str, given: Any, count: int) -> Array:
-    try:
-        values = np.broadcast_to(np.asarray(given, float).squeeze(), count)
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must be one number or {count} of them") from None
-    limits.number(name, float(values[((values >= 0) & (values <= 1)).argmin()]))
-    return values
+    def _stored(self) -> schema.BlimFit:
+        return storage.store(self)
+
+    @classmethod
+    def _restored(cls, saved: schema.BlimFit) -> Self:
+        return cls._holding(**storage.restore(saved))

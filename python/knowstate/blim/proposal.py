@@ -1,5 +1,6 @@
 """Candidate structures from data, by inductive item tree analysis."""
 
+from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -7,16 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knowstate import _core, limits
-from knowstate.bitsets import BitSets
-from knowstate.blim.comparison import Comparison, compare
+from knowstate import _core
+from knowstate.base import limits
+from knowstate.base.bitsets import BitSets
+from knowstate.base.errors import InputError
+from knowstate.base.labels import Array
+from knowstate.blim.comparing import compare
+from knowstate.blim.comparison import Comparison
 from knowstate.blim.replicates import require_whole_counts
-from knowstate.errors import InputError
-from knowstate.files.responses import read_responses
-from knowstate.labels import Array
-from knowstate.responses import Responses
-from knowstate.results import Result, Summary, immutable, table
-from knowstate.structure import Structure
+from knowstate.data.responses.reading import read_responses
+from knowstate.data.responses.responses import Responses
+from knowstate.data.structures.building import States
+from knowstate.data.structures.structure import Structure
+from knowstate.options.reading import Source
+from knowstate.output.results import Result, immutable, table
+from knowstate.output.summary import Summary
 
 MOST_ITEMS = 100
 
@@ -44,10 +50,16 @@ class Proposal(Result):
         return pd.DataFrame(columns, pd.Index(self.candidates, name="candidate"))
 
     def compare(
-        self, rivals: dict[Any, Any] | None = None, *, executor: Executor | None = None
+        self,
+        rivals: Mapping[Any, Source] | None = None,
+        *,
+        threads: int | None = None,
+        executor: Executor | None = None,
     ) -> Comparison:
         """Compare the proposals, and any `rivals`, on the students who were held out."""
-        return compare(self.held_out, self.candidates | (rivals or {}), executor=executor)
+        return compare(
+            self.held_out, {**self.candidates, **(rivals or {})}, threads=threads, executor=executor
+        )
 
     def describe(self) -> Summary:
         verdict = [
@@ -60,9 +72,14 @@ class Proposal(Result):
 
 
 def propose(
-    responses: Any, *, count: int = 5, held_out: float = 0.5, max_states: int = 2000, seed: int = 0
+    responses: Source,
+    *,
+    count: int = 5,
+    held_out: float = 0.5,
+    max_states: int = 2000,
+    seed: int = 0,
 ) -> Proposal:
-    """Propose up to `count` structures of at most `max_states` states  from the data.
+    """Propose up to `count` structures of at most `max_states` states from the data.
 
     A share of the students is `held_out`, because a structure always flatters those it came from.
     """
@@ -104,7 +121,7 @@ def propose(
             states = _core.closure(BitSets(items, relations[number]), max_states)
         except OverflowError:
             continue
-        chosen[number] = Structure.of_bits(responses.items, states, named=responses.named)
+        chosen[number] = Structure.of(States(responses.items, states, responses.named))
         if len(chosen) == count:
             break
     if not chosen:

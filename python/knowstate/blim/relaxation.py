@@ -1,32 +1,31 @@
 """The follow-up of Stefanutti and Robusto: raising a fit's caps until they do not bind."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from knowstate import limits
-from knowstate.blim.fitted import Fit
-from knowstate.blim.fitting import fit_as
-from knowstate.errors import listing
-from knowstate.flags import ON_BOUND
-from knowstate.labels import Array
-from knowstate.results import Result, Summary, immutable, table
-from knowstate.rules import UPPER
-from knowstate.search import (
-    describe_options,
-)
+from knowstate.base.errors import listing
+from knowstate.base.labels import Array
+from knowstate.blim.estimate import Estimate
+from knowstate.estimation.flags import ON_BOUND
+from knowstate.options.blim import RelaxOptions
+from knowstate.output.results import Result, immutable, table
+from knowstate.output.summary import Summary
+
+Fitted = TypeVar("Fitted", bound=Estimate)
 
 
 @immutable
-class Relaxation(Result):
+class Relaxation(Result, Generic[Fitted]):
     """The fits along the way as binding caps are raised."""
 
-    fits: tuple[Fit, ...]
+    fits: tuple[Fitted, ...]
     ceiling: float
 
     @property
-    def fit(self) -> Fit:
+    def fit(self) -> Fitted:
         """The last fit. No cap below the ceiling binds in it, nor any that the data refute."""
         return self.fits[-1]
 
@@ -60,7 +59,7 @@ class Relaxation(Result):
         )
 
 
-def is_refuted(capped: Fit, cost: float) -> bool:
+def is_refuted(capped: Estimate, cost: float) -> bool:
     """Whether caps cost more, in twice the log-likelihood, than chance could if they were true."""
     from scipy.special import chdtri
 
@@ -69,24 +68,19 @@ def is_refuted(capped: Fit, cost: float) -> bool:
     return bool(cost > inflation * chdtri(binding, 0.01))
 
 
-def relax(fit: Fit, ceiling: float, step: float, threads: int | None) -> Relaxation:
-    ceiling, step = limits.number("ceiling", ceiling), limits.number("step", step, 1e-3)
-    options = fit.setup.options + describe_options(relax=f"ceiling={ceiling}, step={step}")
+def relax(fit: Fitted, options: RelaxOptions) -> Relaxation[Fitted]:
+    ceiling, step = options.ceiling, options.step
+    setup = replace(
+        fit.setup, settings=(*fit.setup.settings, ("relax", f"ceiling={ceiling}, step={step}"))
+    )
 
-    def caps_of(fit: Fit) -> Array:
-        return fit.setup.rules.table[..., UPPER]
-
-    def raised(fit: Fit, which: Array, caps: Array | float) -> Fit:
-        table = fit.setup.rules.table.copy()
-        table[..., UPPER] = np.where(which, caps, caps_of(fit))
-        setup = fit.setup._replace(rules=fit.setup.rules._replace(table=table), options=options)
-        return fit_as(fit.responses, fit.structure, setup, threads, warm=fit)
+    def raised(fit: Fitted, which: Array, caps: Array | float) -> Fitted:
+        return fit.refitted(setup.with_rules(upper=np.where(which, caps, fit.setup.rules.upper)))
 
     fits = [fit]
-    while (binding := fit.binding & (caps_of(fit) < ceiling)).any():
-        fits.append(
-            fit := raised(fit, binding, np.minimum((caps_of(fit) + step).round(12), ceiling))
-        )
+    while (binding := fit.binding & (fit.setup.rules.upper < ceiling)).any():
+        fit = raised(fit, binding, np.minimum((fit.setup.rules.upper + step).round(12), ceiling))
+        fits.append(fit)
     # A ceiling that the data refute would distort the other items' rates too.
     if fit.binding.any():
         free = raised(fit, ~fit.setup.rules.fixed, 1)

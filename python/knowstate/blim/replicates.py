@@ -1,50 +1,23 @@
 """Simulating from a model and refitting: the step that bootstraps and studies share."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from knowstate import _core, limits, parallel
-from knowstate.bitsets import BitSets
-from knowstate.blim.goodness import Booklets
-from knowstate.blim.model import Model
-from knowstate.errors import InputError, Option
-from knowstate.labels import Array
-from knowstate.responses import Responses
-from knowstate.rules import Rules
-from knowstate.search import Search
+from knowstate import _core
+from knowstate.base import limits
+from knowstate.base.bitsets import BitSets
+from knowstate.base.errors import InputError, Option
+from knowstate.base.labels import Array
+from knowstate.blim.candidate import Candidate
+from knowstate.data.responses.responses import Responses
+from knowstate.estimation import parallel
+from knowstate.options.fitting import Replicating
 
 #: The numbers that are kept of each refit, besides its point.
 STATISTICS = 7
-
-
-class Candidate(NamedTuple):
-    """A structure and how to fit it, as the core takes them."""
-
-    states: BitSets
-    slots: Array
-    rules: Array
-    search: Search
-    method: str = "ml"
-    barrier: bool = False
-    warm: Array | None = None
-
-    @classmethod
-    def of(cls, states: BitSets, rules: Rules, search: Search) -> "Candidate":
-        slots, table = rules.parameters()
-        return cls(states, slots.ravel(), table, search)
-
-    def untied(self, points: Array) -> Array:
-        """From the core's points, in which tied rates are one, to a model's."""
-        return np.concatenate([points[..., self.slots], points[..., len(self.rules) :]], axis=-1)
-
-    def starting_from(self, model: Model) -> "Candidate":
-        rates = np.empty(len(self.rules))
-        rates[self.slots] = model.rates.ravel()
-        return self._replace(warm=np.concatenate([rates, model.probability]))
 
 
 class Design(NamedTuple):
@@ -59,7 +32,7 @@ class Design(NamedTuple):
         require_whole_counts(responses.counts)
         limits.within("students to simulate", responses.students)
         if responses.weights is None:
-            booklets = Booklets.of(responses)
+            booklets = responses.booklets
             return cls(
                 BitSets.pack(booklets.items), booklets.students, np.ones(len(booklets.items))
             )
@@ -93,21 +66,16 @@ class Refits(NamedTuple):
     points: Array
 
 
-def _run(experiment: Experiment, *where: Any) -> dict[str, Array]:
-    return _core.blim_refit(experiment, *where)
+def _run(
+    experiment: Experiment, replicates: parallel.Replicates, progress: parallel.Progress
+) -> dict[str, Array]:
+    return _core.refit(experiment, replicates, progress)
 
 
 def refit(
-    experiment: Experiment,
-    numbers: range,
-    seed: int,
-    threads: int | None,
-    executor: Executor | None,
-    progress: parallel.Progress,
+    experiment: Experiment, numbers: range, options: Replicating, progress: parallel.Progress
 ) -> Refits:
-    parts = parallel.run_replicates(
-        partial(_run, experiment), numbers, seed, threads, executor, progress
-    )
+    parts = parallel.run_replicates(partial(_run, experiment), numbers, options, progress)
     shape = len(numbers), len(experiment.candidates)
     found = {name: np.concatenate([part[name] for part in parts]) for name in Refits._fields}
     points = found.pop("points").reshape(*shape, -1)

@@ -1,23 +1,25 @@
 """The simulation study of Stefanutti and Robusto (2009): can the true structure be recovered?"""
 
-from collections.abc import Iterable
-from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from knowstate import limits, parallel
-from knowstate.bitsets import BitSets
-from knowstate.blim.comparison import BOUNDS, bounds_of
-from knowstate.blim.model import RATES, Model
-from knowstate.blim.replicates import STATISTICS, Candidate, Design, Experiment, Refits, refit
-from knowstate.errors import InputError, counted
-from knowstate.labels import Array
-from knowstate.results import Result, Summary, immutable, table
-from knowstate.rules import make_rules
-from knowstate.search import make_search
-from knowstate.structure import Structure
+from knowstate.base import limits
+from knowstate.base.bitsets import BitSets
+from knowstate.base.errors import InputError, counted
+from knowstate.base.labels import Array
+from knowstate.blim.fitting import procedure_for
+from knowstate.blim.model import Model
+from knowstate.blim.replicates import STATISTICS, Design, Experiment, Refits, refit
+from knowstate.data.structures import building
+from knowstate.data.structures.structure import Structure
+from knowstate.estimation import parallel
+from knowstate.options.blim import FitOptions, StudyOptions
+from knowstate.options.declare import takes
+from knowstate.output.plots import study as plots
+from knowstate.output.results import Result, immutable, table
+from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -74,22 +76,16 @@ class Study(Result):
 
     def plot_p0(self) -> "Figure":
         """The paper's Figure 1, for G2 and for X2."""
-        from knowstate.plots.study import plot_p0
-
-        return plot_p0(self.table)
+        return plots.plot_p0(self.table)
 
     def plot_statistics(self, statistic: str = "x2") -> "Figure":
         """The paper's Figure 2: each candidate's mean `g2` or `x2`."""
-        from knowstate.plots.study import plot_statistics
-
-        return plot_statistics(
+        return plots.plot_statistics(
             self.table, self.names, limits.one_of("statistic", statistic, ("g2", "x2"))
         )
 
     def plot_recovery(self, true_bound: float, fit_bound: float) -> "Figure":
         """The paper's Figures 3 to 6: true parameters against their mean estimates."""
-        from knowstate.plots.study import plot_recovery
-
         if true_bound not in self.true_bounds or fit_bound not in self.fit_bounds:
             raise InputError(
                 f"the study has the true bounds {self.true_bounds} and the fit bounds "
@@ -97,11 +93,9 @@ class Study(Result):
             )
         noise = self.true_bounds.index(true_bound)
         estimates = self.estimates[noise, self.fit_bounds.index(fit_bound)]
-        return plot_recovery(
-            self.generators[noise],
-            dict(zip(self.names[:2], estimates, strict=False)),
-            true_bound,
-            fit_bound,
+        truth, shown = self.generators[noise], dict(zip(self.names[:2], estimates, strict=False))
+        return plots.plot_recovery(
+            truth.point, len(truth.structure.items), shown, true_bound, fit_bound
         )
 
     def figures(self) -> dict[str, "Figure"]:
@@ -120,110 +114,14 @@ class Study(Result):
         verdict = [
             f"p0 is the share of data sets in which {self.names[0]!r} has the lowest statistic."
         ]
-        verdict += [f"{counted(self.not_converged, 'fit')} did not converge."] * bool(
-            self.not_converged
-        )
+        if self.not_converged:
+            verdict.append(f"{counted(self.not_converged, 'fit')} did not converge.")
         return Summary(
             "Recovery study", facts, verdict, {"Candidates": self.candidates, "Results": self.table}
         )
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "table": self.table,
-            "candidates": self.candidates,
-            "not_converged": self.not_converged,
-        }
-
-
-def recovery_study(
-    *,
-    items: int = 20,
-    states: int = 200,
-    students: int = 1000,
-    data_sets: int = 100,
-    wrong_structures: int = 2,
-    distances: Iterable[float] | None = None,
-    true_bounds: Iterable[float] = BOUNDS,
-    fit_bounds: Iterable[float] = BOUNDS,
-    monotone: bool = False,
-    starts: int = 1,
-    seed: int = 0,
-    threads: int | None = None,
-    executor: Executor | None = None,
-    progress: bool | None = None,
-) -> Study:
-    """Simulate from a random structure, and see how often it beats other random structures.
-
-    The defaults are the paper's design. Rates are drawn once per noise level, uniformly below each
-    of `true_bounds`, and every candidate is fitted under each of `fit_bounds`.
-
-    With `distances`, the true structure is not a candidate. The candidates lie at these
-    discrepancies from it, and `p0` is how often the nearest wins.
-    """
-    noise, caps = bounds_of("true_bounds", true_bounds), bounds_of("fit_bounds", fit_bounds)
-    search = make_search(monotone, starts, seed, STUDY_TOLERANCE)
-    random = np.random.default_rng(search.seed)
-    truth, *wrong = (
-        Structure.random(items, states, seed=int(random.integers(2**63)))
-        for _ in range(1 + limits.whole("wrong_structures", wrong_structures, 1, 1000))
-    )
-    structures = {"true": truth} | {f"wrong_{number}": each for number, each in enumerate(wrong, 1)}
-    if distances is not None:
-        wanted = sorted({limits.number("a distance", distance, 0, items) for distance in distances})
-        if len(wanted) < 2:
-            raise InputError("distances must hold at least two different numbers")
-        structures = {
-            f"distance_{distance:g}": _at_distance(truth, distance, random) for distance in wanted
-        }
-    weights = random.uniform(size=states)
-    generators = tuple(
-        Model(
-            truth,
-            slip=random.uniform(0, most, items),
-            guess=random.uniform(0, most, items),
-            probability=weights / weights.sum(),
-        )
-        for most in noise
-    )
-
-    candidates = [
-        Candidate.of(
-            each.bits,
-            make_rules(RATES, truth.items, "item", monotone=monotone, max_slip=cap, max_guess=cap),
-            search,
-        )
-        for cap in caps
-        for each in structures.values()
-    ]
-    kept = 2 * items + states
-    data_sets = parallel.replicates_of(
-        data_sets, len(candidates) * (STATISTICS + kept), "data_sets"
-    )
-    students = limits.whole("students", students, 1, limits.MOST["students to simulate"])
-    design = Design(
-        BitSets.pack(np.ones((1, items), bool)), np.array([students], float), np.ones(1)
-    )
-    shape, results, estimates = (len(caps), len(structures)), [], []
-    with parallel.progress_bar(data_sets * len(noise), progress) as advance:
-        for level, generator in enumerate(generators):
-            first = level * limits.MOST["replicates"]
-            experiment = Experiment(
-                truth.bits, generator.point[None], design, candidates, with_points=True
-            )
-            *statistics, points = refit(
-                experiment, range(first, first + data_sets), seed, threads, executor, advance
-            )
-            results.append([values.reshape(data_sets, *shape) for values in statistics])
-            estimates.append(points.mean(axis=0).reshape(*shape, kept))
-    return Study(
-        generators,
-        tuple(structures),
-        tuple(structures.values()),
-        noise,
-        caps,
-        Refits._make([*map(np.array, zip(*results, strict=True)), np.empty(0)]),
-        np.array(estimates),
-    )
+        return self._fields("table candidates not_converged")
 
 
 def _at_distance(truth: Structure, distance: float, random: np.random.Generator) -> Structure:
@@ -234,7 +132,9 @@ def _at_distance(truth: Structure, distance: float, random: np.random.Generator)
     low, high = 0.0, len(truth.items) / 2
     for _ in range(20):
         middle = (low + high) / 2
-        flipped = Structure.of_states(truth.items, members ^ (turns < middle), named=False)
+        flipped = Structure.of(
+            building.from_members(truth.items, members ^ (turns < middle), named=False)
+        )
         reached = flipped.discrepancy(truth).mean
         low, high = (middle, high) if reached < distance else (low, middle)
     if abs(reached - distance) > 0.1:
@@ -243,3 +143,84 @@ def _at_distance(truth: Structure, distance: float, random: np.random.Generator)
             f"{reached:.2f}"
         )
     return flipped
+
+
+@takes(StudyOptions)
+def recovery_study(options: StudyOptions) -> Study:
+    """Simulate from a random structure, and see how often it beats other random structures.
+
+    The defaults are the paper's design. Rates are drawn once per noise level, uniformly below each
+    of `true_bounds`, and every candidate is fitted under each of `fit_bounds`.
+
+    With `distances`, the true structure is not a candidate. The candidates lie at these
+    discrepancies from it, and `p0` is how often the nearest wins.
+    """
+    noise, caps, items = tuple(options.true_bounds), tuple(options.fit_bounds), options.items
+    random = np.random.default_rng(options.seed)
+    truth, structures = _draw_structures(options, random)
+    weights = random.uniform(size=len(truth))
+    generators = tuple(
+        Model(
+            truth,
+            slip=random.uniform(0, most, items),
+            guess=random.uniform(0, most, items),
+            probability=weights / weights.sum(),
+        )
+        for most in noise
+    )
+    candidates = [
+        procedure_for(
+            each, FitOptions.of(options, max_slip=cap, max_guess=cap, tolerance=STUDY_TOLERANCE)
+        ).candidate(each)
+        for cap in caps
+        for each in structures.values()
+    ]
+    kept = 2 * items + len(truth)
+    data_sets = parallel.replicates_of(
+        options.data_sets, len(candidates) * (STATISTICS + kept), "data_sets"
+    )
+    design = Design(
+        BitSets.pack(np.ones((1, items), bool)), np.array([options.students], float), np.ones(1)
+    )
+    shape, results, estimates = (len(caps), len(structures)), [], []
+    with parallel.progress_bar(data_sets * len(noise), options.progress) as advance:
+        for level, generator in enumerate(generators):
+            first = level * limits.MOST["replicates"]
+            experiment = Experiment(
+                truth.bits, generator.point[None], design, candidates, with_points=True
+            )
+            *statistics, points = refit(
+                experiment, range(first, first + data_sets), options, advance
+            )
+            results.append([values.reshape(data_sets, *shape) for values in statistics])
+            estimates.append(points.mean(axis=0).reshape(*shape, kept))
+    refits = Refits._make([*map(np.array, zip(*results, strict=True)), np.empty(0)])
+    return Study(
+        generators,
+        tuple(structures),
+        tuple(structures.values()),
+        noise,
+        caps,
+        refits,
+        np.array(estimates),
+    )
+
+
+def _draw_structures(
+    options: StudyOptions, random: np.random.Generator
+) -> tuple[Structure, dict[str, Structure]]:
+    """The true structure, and the candidates."""
+    truth, *wrong = (
+        Structure.random(options.items, options.states, seed=int(random.integers(2**63)))
+        for _ in range(1 + options.wrong_structures)
+    )
+    if options.distances is None:
+        return truth, {"true": truth} | {
+            f"wrong_{number}": each for number, each in enumerate(wrong, 1)
+        }
+    wanted = sorted(
+        {limits.number("a distance", each, 0, options.items) for each in options.distances}
+    )
+    if len(wanted) < 2:
+        raise InputError("distances must hold at least two different numbers")
+    return truth, {f"distance_{each:g}": _at_distance(truth, each, random) for each in wanted}

@@ -5,41 +5,18 @@ from typing import Any
 import click
 
 import knowstate as ks
+from knowstate.base.files import is_saved_model, read_bytes
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
+from knowstate.options.bkt import FitOptions, ValidationOptions
 from knowstate.options.reading import LogOptions
+from knowstate.output.summary import Summary
 
 LOG = click.argument("log", type=INPUT)
 READING = bundle(
     "reading",
     *shared.flags(LogOptions),
     click.option("--file-order", is_flag=True, help="Keep the rows in the order of the file."),
-)
-FITTING = bundle(
-    "fitting",
-    click.option(
-        "--priors",
-        type=click.Choice(["learned", "none", "weak", "beck-chang"]),
-        default="learned",
-        help="'none' is maximum likelihood.",
-    ),
-    click.option(
-        "--covariates",
-        type=INPUT,
-        help="A table of numbers per skill, for learned priors to follow.",
-    ),
-    *shared.CAPS,
-    shared.MONOTONE,
-    click.option("--forgetting", is_flag=True, help="Also fit a rate of forgetting."),
-    click.option(
-        "--guess-slip-by", metavar="COLUMN", help="Guess and slip per class, such as 'item'."
-    ),
-    click.option("--learn-by", metavar="COLUMN", help="Learn and forget per resource."),
-    click.option("--initial-by", metavar="COLUMN", help="Initial per group of students."),
-    click.option(
-        "--shrinkage", type=float, help="Pull of classes to their skill.  [default: learned]"
-    ),
-    *shared.SEARCH,
 )
 
 
@@ -50,19 +27,7 @@ def _read(path: str, reading: dict[str, Any]) -> "ks.Log":
     return ks.read_log(path, **options)
 
 
-def _with_priors(fitting: dict[str, Any]) -> dict[str, Any]:
-    presets = {
-        "learned": "learned",
-        "none": None,
-        "weak": ks.bkt.WEAK,
-        "beck-chang": ks.bkt.BECK_CHANG,
-    }
-    return fitting | {"priors": presets[fitting["priors"]]}
-
-
 def _load(path: str, reading: dict[str, Any]) -> "ks.bkt.Model":
-    from knowstate.tables.sources import is_saved_model, read_bytes
-
     if not is_saved_model(read_bytes(path)):
         return ks.bkt.Model(path, encoding=reading.get("encoding"), sheet=reading.get("sheet"))
     return shared.load_as(path, ks.bkt.Model, "tracing model")
@@ -75,40 +40,21 @@ def bkt() -> None:
 
 @bkt.command()
 @LOG
-@FITTING
-@shared.BOOTSTRAP
+@bundle("fitting", *shared.flags(FitOptions))
 @shared.SCHEDULER
 @READING
-@shared.SAVE
-@shared.table_option("the skills' rates")
-@shared.REPORT
-@shared.JSON
+@shared.fit_outputs("skills")
 def fit(
     log: str,
     fitting: dict[str, Any],
-    bootstrap: int,
     scheduler: str | None,
     reading: dict[str, Any],
-    out: str | None,
-    table: str | None,
-    report: str | None,
-    as_json: bool,
+    outputs: dict[str, Any],
 ) -> None:
     """Fit every skill in LOG, a table or a platform's export."""
-    result: ks.bkt.Fit | ks.bkt.Bootstrap
     with cluster(scheduler) as executor:
-        result = fitted = ks.bkt.fit(
-            _read(log, reading), executor=executor, **_with_priors(fitting)
-        )
-        if out:
-            fitted.save(out)
-        if bootstrap:
-            result = fitted.bootstrap(
-                bootstrap, seed=fitting["seed"], threads=fitting.get("threads"), executor=executor
-            )
-    if table:
-        ks.write_table(result.skills, table)
-    present(result, as_json, report)
+        fitted = ks.bkt.fit(_read(log, reading), executor=executor, **fitting)
+        shared.finish_fit(fitted, "skills", fitting, executor, outputs)
 
 
 @bkt.command()
@@ -129,9 +75,6 @@ def predict(
     as_json: bool,
 ) -> None:
     """Predict each answer in LOG with the MODEL that `fit --out` saved, or a table of rates."""
-    from knowstate.bkt.evaluation import explain_unseen
-    from knowstate.results import Summary
-
     if mastery:
         shared.refuse_options(["smoothed"], "with --mastery")
     rows, loaded = _read(log, reading), _load(model, reading)
@@ -149,7 +92,7 @@ def predict(
         shared.print_json({"unseen": unseen, "dropped": rows.dropped, "rows": found})
     else:
         notes = [
-            *explain_unseen(unseen),
+            *ks.bkt.explain_unseen(unseen),
             *rows.describe().verdict,
             f"Wrote {out}." if out else "Use --out FILE to write every row.",
         ]
@@ -166,9 +109,8 @@ def predict(
 @bkt.command()
 @LOG
 @click.argument("model", type=INPUT, required=False)
-@click.option("--folds", default=5, help="Folds of students, without a MODEL.")
 @click.option("--versus", type=INPUT, help="Another saved model, for a paired difference.")
-@FITTING
+@bundle("fitting", *shared.flags(ValidationOptions))
 @shared.SCHEDULER
 @READING
 @shared.table_option("the metrics per skill")
@@ -176,7 +118,6 @@ def predict(
 def evaluate(
     log: str,
     model: str | None,
-    folds: int,
     versus: str | None,
     fitting: dict[str, Any],
     scheduler: str | None,
@@ -188,15 +129,13 @@ def evaluate(
     rows = _read(log, reading)
     if model:
         shared.refuse_options(
-            [*fitting, "folds", "scheduler"], "with a saved MODEL; leave that out to cross-validate"
+            [*fitting, "scheduler"], "with a saved MODEL; leave that out to cross-validate"
         )
         evaluation = _load(model, reading).evaluate(rows)
     else:
         shared.refuse_options(["versus"], "without a saved MODEL")
         with cluster(scheduler) as executor:
-            evaluation = ks.bkt.cross_validate(
-                rows, folds=folds, executor=executor, **_with_priors(fitting)
-            )
+            evaluation = ks.bkt.cross_validate(rows, executor=executor, **fitting)
     if table:
         ks.write_table(evaluation.skills, table)
     present(

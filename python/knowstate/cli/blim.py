@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 import knowstate as ks
+from knowstate.base.errors import require
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
-from knowstate.errors import require
+from knowstate.options.blim import CompareOptions, FitOptions, StudyOptions
 from knowstate.options.reading import ResponseOptions, StructureOptions
 
 RESPONSES = click.argument("responses", type=INPUT)
@@ -22,29 +23,12 @@ THEORY = bundle(
     click.option("--structure", type=INPUT, help="States, prerequisite pairs or a kstIO file."),
     click.option("--skills", type=INPUT, help="A table of the skills that each item needs."),
 )
-FITTING = bundle(
-    "fitting",
-    *shared.CAPS,
-    shared.MONOTONE,
-    click.option(
-        "--method",
-        type=click.Choice(["ml", "md", "mdml"]),
-        default="ml",
-        help="Likelihood or minimum discrepancy.",
-    ),
-    click.option(
-        "--solver",
-        type=click.Choice(["exact", "barrier"]),
-        default="exact",
-        help="How the caps are enforced.",
-    ),
-    *shared.SEARCH,
-)
+FITTING = bundle("fitting", *shared.flags(FitOptions))
 
 
 def _structure(path: str, kind: str | None, reading: dict[str, Any]) -> "ks.Structure":
     return ks.read_structure(
-        path, **shared.only(StructureOptions, reading) | ({"kind": kind} if kind else {})
+        path, **shared.only(StructureOptions, reading | {"kind": kind} if kind else reading)
     )
 
 
@@ -56,12 +40,8 @@ def _theory(theory: dict[str, str], reading: dict[str, Any]) -> "ks.Structure":
 
 
 def _responses(path: str, structure: "ks.Structure", reading: dict[str, Any]) -> "ks.Responses":
-    from knowstate.files.responses import responses_to
-
-    return responses_to(
-        structure.items if structure.named else (),
-        path,
-        ResponseOptions(**shared.only(ResponseOptions, reading)),
+    return ks.blim.responses_for(
+        structure, path, ResponseOptions(**shared.only(ResponseOptions, reading))
     )
 
 
@@ -74,39 +54,24 @@ def blim() -> None:
 @RESPONSES
 @THEORY
 @FITTING
-@shared.BOOTSTRAP
 @shared.SCHEDULER
 @READING
-@shared.SAVE
-@shared.table_option("the items' rates")
-@shared.REPORT
-@shared.JSON
+@shared.fit_outputs("items")
 def fit(
     responses: str,
     theory: dict[str, str],
     fitting: dict[str, Any],
-    bootstrap: int,
     scheduler: str | None,
     reading: dict[str, Any],
-    out: str | None,
-    table: str | None,
-    report: str | None,
-    as_json: bool,
+    outputs: dict[str, Any],
 ) -> None:
     """Fit a structure to the answers in RESPONSES."""
+    if not outputs["bootstrap"]:
+        shared.refuse_options(["scheduler"], "without --bootstrap")
     structure = _theory(theory, reading)
-    fitted = ks.blim.fit(_responses(responses, structure, reading), structure, **fitting)
-    if out:
-        fitted.save(out)
-    result: ks.blim.Fit | ks.blim.Bootstrap = fitted
-    if bootstrap:
-        with cluster(scheduler) as executor:
-            result = fitted.bootstrap(
-                bootstrap, seed=fitting["seed"], threads=fitting.get("threads"), executor=executor
-            )
-    if table:
-        ks.write_table(result.items, table)
-    present(result, as_json, report)
+    with cluster(scheduler) as executor:
+        fitted = ks.blim.fit(_responses(responses, structure, reading), structure, **fitting)
+        shared.finish_fit(fitted, "items", fitting, executor, outputs)
 
 
 @blim.command()
@@ -114,23 +79,7 @@ def fit(
 @click.argument("candidates", type=INPUT, nargs=-1)
 @click.option("--structure", "more", type=INPUT, multiple=True, help="Another candidate.")
 @click.option("--skills", type=INPUT, multiple=True, help="A candidate given as a table of skills.")
-@bundle(
-    "options",
-    click.option(
-        "--bounds", type=shared.numbers, default="1,0.5,0.25,0.1", help="Caps on slip and guess."
-    ),
-    click.option(
-        "--criterion",
-        type=click.Choice(["bic", "aic", "g2", "x2"]),
-        default="bic",
-        help="What ranks the candidates.",
-    ),
-    shared.BOOTSTRAP,
-    shared.MONOTONE,
-    shared.SEARCH[0],
-    shared.SEED,
-    shared.THREADS,
-)
+@bundle("options", *shared.flags(CompareOptions))
 @click.option("--relax", is_flag=True, help="Then raise the winner's binding caps up to 0.5.")
 @shared.SCHEDULER
 @READING
@@ -205,36 +154,14 @@ def diagnose(
     structure = fitted.structure if fitted else _theory(theory, reading)
     answers = _responses(responses, structure, reading)
     fitted = fitted or ks.blim.fit(answers, structure, **fitting)
-    diagnosis = fitted.diagnose(answers, threads=fitting.get("threads"))
+    diagnosis = fitted.diagnose(answers)
     if out:
         ks.write_table(diagnosis.to_frame(), out)
     present(diagnosis, as_json)
 
 
 @blim.command()
-@bundle(
-    "design",
-    click.option("--items", default=20, help="Items in the test."),
-    click.option("--states", default=200, help="States in each structure."),
-    click.option("--students", default=1000, help="Students in each data set."),
-    click.option("--data-sets", default=100, help="Data sets per noise level."),
-    click.option("--wrong-structures", default=2, help="Random rivals of the true structure."),
-    click.option(
-        "--distances",
-        type=shared.numbers,
-        help="Instead, candidates this far from the truth, such as 1,2,3.",
-    ),
-    click.option(
-        "--true-bounds", type=shared.numbers, default="1,0.5,0.25,0.1", help="Noise levels."
-    ),
-    click.option(
-        "--fit-bounds", type=shared.numbers, default="1,0.5,0.25,0.1", help="Caps in the fits."
-    ),
-    click.option("--monotone", is_flag=True, help="Keep guess + slip at most 1."),
-    click.option("--starts", default=1, help="Starts of each fit."),
-    shared.SEED,
-    shared.THREADS,
-)
+@bundle("design", *shared.flags(StudyOptions))
 @shared.SCHEDULER
 @click.option(
     "--figures",

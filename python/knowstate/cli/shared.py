@@ -18,8 +18,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from knowstate.errors import InputError, MissingExtraError, Option, printable, require
+import knowstate as ks
+from knowstate.base import threads
+from knowstate.base.errors import InputError, MissingExtraError, Option, printable, require
+from knowstate.base.files import is_standard_output
+from knowstate.base.frames import flat
 from knowstate.options.declare import Options
+from knowstate.options.fitting import Replicating, Threads
 from knowstate.options.reading import FileOptions
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -67,7 +72,8 @@ class Subcommand(click.Command):
             if isinstance(stream, TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
         try:
-            return super().invoke(ctx)
+            with threads.using(Threads(threads=ctx.params.get("threads")).threads):
+                return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(printable(error.worded(self._as_flag))) from None
         except BrokenPipeError:
@@ -112,7 +118,11 @@ def flags(options: type[Options], *, without: Iterable[str] = ()) -> list[Decora
 
     def flag(name: str, default: Any, meaning: str, kind: Any) -> Decorator:
         spelled = name.replace("_", "-")
-        meaning += "" if default is None else f"  [default: {default}]"
+        if default is not None:
+            shown = (
+                ",".join(f"{each:g}" for each in default) if isinstance(default, tuple) else default
+            )
+            meaning += f"  [default: {shown}]"
         if kind is bool:
             return click.option(f"--{spelled}/--no-{spelled}", default=None, help=meaning)
         kinds = {list: lambda text: [name.strip() for name in text.split(",")], PathLike: INPUT}
@@ -130,36 +140,19 @@ def only(options: type[Options], given: dict[str, Any]) -> dict[str, Any]:
     return {each.name: given[each.name] for each in fields(options) if each.name in given}
 
 
-def numbers(text: str) -> tuple[float, ...]:
-    return tuple(map(float, text.split(",")))
-
-
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
 REPORT = click.option(
     "--report", type=_Output(".html", ".htm"), help="Write a self-contained HTML page."
 )
 SAVE = click.option("--out", type=OUTPUT, help="Save the fitted model as JSON.")
 BOOTSTRAP = click.option("--bootstrap", default=0, metavar="N", help="Bootstrap with N replicates.")
-SEED = click.option("--seed", default=0, help="Seed of everything random.")
-THREADS = click.option("--threads", type=int, help="Threads to use.  [default: all]")
+
+
 SCHEDULER = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on this Dask scheduler's cluster."
 )
-MONOTONE = click.option(
-    "--monotone/--no-monotone", default=True, help="Keep guess + slip at most 1."
-)
-CAPS = tuple(
-    click.option(f"--max-{rate}", default=1.0, help=f"Cap on every {rate} rate.")
-    for rate in ("slip", "guess")
-)
-SEARCH = (
-    click.option(
-        "--starts", type=int, help="Starts of the search.  [default: 32 for blim, 8 for bkt]"
-    ),
-    click.option("--max-iterations", type=int, help="Steps per start.  [default: 10000]"),
-    SEED,
-    THREADS,
-)
+
+
 FILE_FORM = flags(FileOptions, without=["decimal"])
 
 
@@ -180,44 +173,6 @@ def cluster(address: str | None) -> Iterator[Executor | None]:
         yield client.get_executor(pure=False)
 
 
-def refuse_options(names: Iterable[str], reason: str) -> None:
-    """For options that would otherwise be silently ignored."""
-    ctx = click.get_current_context()
-    for name in names:
-        if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"--{name.replace('_', '-')} has no use {reason}")
-
-
-def load_as(path: str, kind: type, what: str) -> Any:
-    from knowstate.files.saved import load
-
-    if not isinstance(loaded := load(path), kind):
-        raise InputError(f"{path} holds no {what}")
-    return loaded
-
-
-def _plain(value: Any) -> Any:
-    import pandas as pd
-
-    from knowstate.results import flat
-
-    if isinstance(value, pd.DataFrame):
-        frame = flat(value)
-        return frame.astype(object).where(frame.notna(), None).to_dict("records")
-    return value.item() if hasattr(value, "item") else str(value)
-
-
-def say(text: object) -> None:
-    """On standard error, if standard output is taken by a file that the command writes."""
-    from knowstate.tables.write import is_standard_output
-
-    ctx = click.get_current_context()
-    outputs = [
-        ctx.params[str(each.name)] for each in ctx.command.params if isinstance(each.type, _Output)
-    ]
-    click.echo(text, err=any(map(is_standard_output, filter(None, outputs))))
-
-
 def print_json(found: dict[str, Any]) -> None:
     say(json.dumps(found, default=_plain, allow_nan=False))
 
@@ -234,3 +189,56 @@ def present(result: Any, as_json: bool, report: str | None = None, **sequels: An
         print_json(result.to_dict() | {name: sequel.to_dict() for name, sequel in sequels.items()})
     else:
         say("\n\n".join(each.summary() for each in [result, *sequels.values()]))
+
+
+def refuse_options(names: Iterable[str], reason: str) -> None:
+    """For options that would otherwise be silently ignored."""
+    ctx = click.get_current_context()
+    for name in names:
+        if ctx.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.replace('_', '-')} has no use {reason}")
+
+
+def load_as(path: str, kind: type, what: str) -> Any:
+    if not isinstance(loaded := ks.load(path), kind):
+        raise InputError(f"{path} holds no {what}")
+    return loaded
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "columns"):
+        frame = flat(value)
+        return frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return value.item() if hasattr(value, "item") else str(value)
+
+
+def say(text: object) -> None:
+    """On standard error, if standard output is taken by a file that the command writes."""
+    ctx = click.get_current_context()
+    outputs = [
+        ctx.params[str(each.name)] for each in ctx.command.params if isinstance(each.type, _Output)
+    ]
+    click.echo(text, err=any(map(is_standard_output, filter(None, outputs))))
+
+
+def fit_outputs(rows: str) -> Decorator:
+    return bundle("outputs", BOOTSTRAP, SAVE, table_option(f"the {rows}' rates"), REPORT, JSON)
+
+
+def finish_fit(
+    fitted: Any,
+    rows: str,
+    fitting: dict[str, Any],
+    executor: Executor | None,
+    outputs: dict[str, Any],
+) -> None:
+    """Saves, bootstraps and shows a fit of either model. `rows` names its main table."""
+    if "out" in outputs:
+        fitted.save(outputs["out"])
+    if outputs["bootstrap"]:
+        fitted = fitted.bootstrap(
+            outputs["bootstrap"], executor=executor, **only(Replicating, fitting)
+        )
+    if "table" in outputs:
+        ks.write_table(getattr(fitted, rows), outputs["table"])
+    present(fitted, outputs["as_json"], outputs.get("report"))

@@ -1,13 +1,14 @@
 """knowstate structure ..."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
 
 import knowstate as ks
+from knowstate.base.errors import listing
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle
-from knowstate.errors import listing
 from knowstate.options.reading import StructureOptions
 
 SOURCE = click.argument("source", type=INPUT)
@@ -76,8 +77,6 @@ def describe(
     as_json: bool,
 ) -> None:
     """Say what kind of structure SOURCE defines."""
-    from dataclasses import replace
-
     built = _build(source, **building)
     for path, draw in (
         (plot_states, built.plot_states),

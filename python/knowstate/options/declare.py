@@ -1,13 +1,12 @@
 """How an option is declared, and how a class of options becomes a function's keywords."""
 
 import inspect
-import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from knowstate import limits
+from knowstate.base import limits, threads
 
 Keywords = ParamSpec("Keywords")
 Given = TypeVar("Given", bound="Options")
@@ -19,16 +18,19 @@ Returned = TypeVar("Returned")
 def option(
     default: Any,
     meaning: str,
-    flag: type | tuple[str, ...] | None = str,
+    flag: Callable[[str], Any] | type | tuple[str, ...] | None = str,
     check: Callable[[str, Any], Any] | None = None,
+    *,
+    kw_only: bool = True,
 ) -> Any:
     """`flag` is what the command takes for it: a type, some choices, or None for no flag.
 
     `check` takes the name and a value, and returns the value or raises `InputError`.
     """
     if check is None and isinstance(flag, tuple):
-        check = lambda name, value: limits.one_of(name, value, flag)  # noqa: E731
-    return field(default=default, metadata={"meaning": meaning, "flag": flag, "check": check})
+        check = partial(limits.one_of, choices=flag)
+    metadata = {"meaning": meaning, "flag": flag, "check": check}
+    return field(default=default, metadata=metadata, kw_only=kw_only)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +49,16 @@ class Options:
 
 
 class takes(Generic[Keywords, Given]):
-    """Offers a function's last parameter, an `Options`, as that class's keywords."""
+    """Offers a function's last parameter, an `Options`, as that class's own parameters.
+
+    The whole call runs on the `threads` that they ask for.
+    """
 
     def __init__(self, options: Callable[Keywords, Given]) -> None:
         self.options: Any = options
 
+    @overload
+    def __call__(self, function: Callable[[Given], Returned]) -> Callable[Keywords, Returned]: ...
     @overload
     def __call__(
         self, function: Callable[[First, Given], Returned]
@@ -61,20 +68,18 @@ class takes(Generic[Keywords, Given]):
         self, function: Callable[[First, Second, Given], Returned]
     ) -> Callable[Concatenate[First, Second, Keywords], Returned]: ...
     def __call__(self, function: Any) -> Any:
-        signature, keywords = (
-            inspect.signature(function),
-            inspect.signature(self.options).parameters,
-        )
+        signature = inspect.signature(function)
+        *leading, _ = signature.parameters.values()
+        keywords = inspect.signature(self.options).parameters
 
         @wraps(function)
         def public(*data: Any, **given: Any) -> Any:
             own = {name: given.pop(name) for name in given.keys() & keywords.keys()}
-            return function(*data, **given, options=self.options(**own))
+            options = self.options(*data[len(leading) :], **own)
+            with threads.using(getattr(options, "threads", None)):
+                return function(*data[: len(leading)], **given, options=options)
 
-        parameters = [*list(signature.parameters.values())[:-1], *keywords.values()]
-        vars(public)["__signature__"] = signature.replace(parameters=parameters)
-        lines = (f"{each.name}: {each.metadata['meaning']}" for each in fields(self.options))
-        public.__doc__ = f"{inspect.getdoc(function)}\n\nOptions:\n" + textwrap.indent(
-            "\n".join(lines), "    "
-        )
+        vars(public)["__signature__"] = signature.replace(parameters=[*leading, *keywords.values()])
+        lines = (f"    {each.name}: {each.metadata['meaning']}" for each in fields(self.options))
+        public.__doc__ = "\n".join([f"{inspect.getdoc(function)}\n\nOptions:", *lines])
         return public

@@ -6,7 +6,7 @@ from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from knowstate import limits
+from knowstate.base import limits
 from knowstate.options.declare import Options, option
 
 if TYPE_CHECKING:

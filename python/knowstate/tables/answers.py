@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from knowstate.errors import InputError, Option
-from knowstate.labels import Array, Coded, text_of
+from knowstate.base.errors import InputError, Option
+from knowstate.base.labels import Array, Coded, text_of
 from knowstate.tables.table import MISSING, Table
 
 NO_ANSWER, REFUSED = -1, -2

@@ -6,8 +6,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from knowstate.errors import Option, doubt, listing
-from knowstate.labels import JOINER, Array, Coded, texts
+from knowstate.base.errors import Option, doubt, listing
+from knowstate.base.labels import JOINER, Array, Coded, texts
 from knowstate.options.reading import LabelOptions
 
 _ELEMENT = r"""\s*(?:-?\d+(?:\.0)?|'[^']*'|"[^"]*")\s*"""

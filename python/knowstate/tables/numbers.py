@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from knowstate.errors import Option, doubt
-from knowstate.labels import Array, Coded
+from knowstate.base.errors import Option, doubt
+from knowstate.base.labels import Array, Coded
 from knowstate.tables.table import Table
 
 #: From the option that would select a reading to each cell's value under it, or NaN.

@@ -10,11 +10,11 @@ from typing import Any
 import msgspec
 import numpy as np
 import pandas as pd
-from xopen import xopen
 
 from knowstate import _core
-from knowstate.errors import InputError, Option, listing, printable, require
-from knowstate.labels import natural
+from knowstate.base.errors import InputError, Option, listing, printable, require
+from knowstate.base.files import is_saved_model, read_bytes
+from knowstate.base.labels import natural
 from knowstate.options.reading import FileOptions, Source
 from knowstate.tables.answers import unless_answers
 from knowstate.tables.table import ArrayTable, FrameTable, Stack, Table
@@ -28,27 +28,6 @@ PLAIN_FILE = FileOptions()
 
 #: Reads a format that is no delimited table from its text and name; None if it is not that format.
 Parse = Callable[[bytes, str], Table | None]
-
-
-def read_bytes(file: Any) -> bytes:
-    """From a path, `-` for standard input, or an open file. Compression is undone."""
-    if isinstance(file, io.TextIOBase):
-        return file.read().encode()
-    try:
-        with xopen(
-            io.BytesIO(file.read()) if hasattr(file, "read") else file, "rb", threads=0
-        ) as opened:
-            return opened.read()
-    except Exception as error:  # Each kind of compression has exceptions of its own.
-        raise InputError(
-            f"cannot read {printable(file)}: {getattr(error, 'strerror', None) or error}"
-        ) from None
-
-
-def is_saved_model(content: bytes) -> bool:
-    return bool(
-        re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"(format"\s*:\s*"knowstate"|content"\s*:\s*\{)', content)
-    )
 
 
 def _decoded(content: bytes, source: str, encoding: str | None) -> tuple[bytes, str]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knowstate.errors import InputError, Option, listing
-from knowstate.labels import Array, Coded, key_of, positions, text_of, texts
+from knowstate.base.errors import InputError, Option, listing
+from knowstate.base.labels import Array, Coded, key_of, positions, text_of, texts
 
 #: How programs write that a value is missing.
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "none", ".", "-")

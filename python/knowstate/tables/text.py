@@ -7,9 +7,10 @@ from statistics import median_low
 import numpy as np
 import pandas as pd
 
-from knowstate import _core, limits
-from knowstate.errors import InputError, counted
-from knowstate.labels import Array, Coded
+from knowstate import _core
+from knowstate.base import limits
+from knowstate.base.errors import InputError, counted
+from knowstate.base.labels import Array, Coded
 from knowstate.tables.table import Table
 from knowstate.tables.write import unguard
 

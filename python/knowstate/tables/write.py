@@ -1,22 +1,15 @@
 """Writing files: all of a file or none of it, with labels that stay text."""
 
-import errno
-import os
 import re
-import secrets
-import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
-from xopen import xopen
 
-from knowstate import results
-from knowstate.errors import InputError, require
-from knowstate.labels import text_of
+from knowstate.base.errors import InputError, require
+from knowstate.base.files import FilePath, replacing
+from knowstate.base.frames import flat
+from knowstate.base.labels import text_of
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 # A spreadsheet would run such a cell as a formula. An apostrophe in front keeps it text.
@@ -31,57 +24,13 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def is_standard_output(path: results.Path) -> bool:
-    try:
-        return path == "-" or os.path.samestat(os.stat(path), os.fstat(1))  # noqa: PTH116
-    except OSError:
-        return False
-
-
-def suffix_of(path: results.Path) -> str:
+def suffix_of(path: FilePath) -> str:
     """In lower case, and without that of any compression."""
     name = Path(str(path).lower())
     return (name.with_suffix("") if name.suffix in COMPRESSIONS else name).suffix
 
 
-@contextmanager
-def replacing(path: results.Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is whole, compressed as its name says.
-
-    A stream, such as `-` for standard output, is added to.
-    """
-    if is_standard_output(path):
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-        return
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".knowstate-{secrets.token_hex(6)}{Path(path).suffix.lower()}")
-    try:
-        if re.match(r"/dev/(std|fd/)|/proc/", str(path)) or (
-            target.exists() and not target.is_file()
-        ):
-            with Path(path).open("ab") as stream:
-                yield stream
-            return
-        # Renaming would get round a file's own protection.
-        if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
-            raise PermissionError(errno.EACCES, "The file is read-only")
-        try:
-            with xopen(draft, "wb", threads=0) as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                yield file
-            with draft.open("ab") as whole:
-                os.fsync(whole.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, str(path)) from None
-
-
-def write_table(table: pd.DataFrame, path: results.Path) -> None:
+def write_table(table: pd.DataFrame, path: FilePath) -> None:
     """Write a result's table as Parquet (`.parquet`), TSV (`.tsv`) or else CSV.
 
     A named index becomes the first columns. In text files, a label that a spreadsheet would run as
@@ -92,7 +41,7 @@ def write_table(table: pd.DataFrame, path: results.Path) -> None:
         raise InputError(f"write_table takes a pandas DataFrame, not {type(table).__name__}")
     if suffix in (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip"):
         raise InputError(f"cannot write a table as {suffix}; use .csv, .tsv or .parquet")
-    frame = results.flat(table)
+    frame = flat(table)
     with replacing(path) as file:
         if suffix in (".parquet", ".pq"):
             require("pyarrow", "parquet")

@@ -37,7 +37,7 @@ pub fn read_cells<'py>(
     header: (usize, usize),
     wanted: Vec<(usize, bool)>,
 ) -> PyResult<Cells<'py>> {
-    let cells = run(py, None, |watch| {
+    let cells = run(py, |watch| {
         cells::read(text, Dialect { delimiter, quoted }, header, &wanted, watch)
     })?;
     let column = |column: cells::Column| match column.integers {
@@ -63,12 +63,12 @@ pub fn read_cells<'py>(
 
 #[pyfunction]
 pub fn find_delimiter(py: Python<'_>, text: &[u8]) -> PyResult<char> {
-    run(py, Some(1), |_| Ok(cells::delimiter(text).into()))
+    run(py, |_| Ok(cells::delimiter(text).into()))
 }
 
 #[pyfunction]
 pub fn read_sheets(py: Python<'_>, workbook: &[u8]) -> PyResult<Vec<(String, Vec<u8>)>> {
-    run(py, Some(1), |_| Ok(knowstate_text::sheets(workbook)))?
+    run(py, |_| Ok(knowstate_text::sheets(workbook)))?
         .map_err(|error| PyValueError::new_err(error.to_string()))
 }
 

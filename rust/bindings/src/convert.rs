@@ -1,12 +1,11 @@
 //! The shapes in which arrays and settings cross between Python and the core.
 
-use knowstate_core::em::{Stop, Stopping, Summit};
-use knowstate_core::posterior;
+use knowstate_core::em::{self, Stop, Stopping};
 use knowstate_core::rates::{Count, Rule};
 use knowstate_core::sets::Sets;
 use numpy::ndarray::Dimension;
 use numpy::{
-    Element, IntoPyArray, Ix1, Ix2, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray,
+    Element, IntoPyArray, Ix1, Ix2, IxDyn, PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray,
     PyUntypedArray, PyUntypedArrayMethods,
 };
 use pyo3::prelude::*;
@@ -71,57 +70,82 @@ pub fn pack(py: Python<'_>, sets: Sets) -> PyResult<Out2<'_, u64>> {
     matrix(py, sets.words, width)
 }
 
-/// One rule per row of lower, upper, prior yes and prior no.
-pub fn rules(table: &In2<'_, f64>) -> Vec<Rule> {
-    let rule = |&[lower, upper, yes, no]: &[f64; 4]| Rule::new(lower, upper, Count { yes, no });
-    table.values().as_chunks().0.iter().map(rule).collect()
+/// Arrays of one shape, with an entry per rule.
+#[derive(FromPyObject)]
+pub struct Rules<'py> {
+    lower: Input<'py, f64, IxDyn>,
+    upper: Input<'py, f64, IxDyn>,
+    yes: Input<'py, f64, IxDyn>,
+    no: Input<'py, f64, IxDyn>,
 }
 
-pub fn counts<'py>(py: Python<'py>, counts: &[Count]) -> PyResult<Out2<'py, f64>> {
-    matrix(
-        py,
-        counts
-            .iter()
-            .flat_map(|count| [count.yes, count.no])
-            .collect(),
-        2,
-    )
+impl Rules<'_> {
+    pub fn len(&self) -> usize {
+        self.lower.values().len()
+    }
+
+    pub fn unpack(&self) -> Vec<Rule> {
+        let [lower, upper, yes, no] =
+            [&self.lower, &self.upper, &self.yes, &self.no].map(Input::values);
+        (0..self.len())
+            .map(|at| {
+                Rule::new(
+                    lower[at],
+                    upper[at],
+                    Count {
+                        yes: yes[at],
+                        no: no[at],
+                    },
+                )
+            })
+            .collect()
+    }
 }
 
 #[derive(FromPyObject)]
 pub struct Search {
-    pub monotone: bool,
-    pub starts: usize,
-    pub seed: u64,
+    monotone: bool,
+    starts: usize,
+    seed: u64,
     tolerance: f64,
     max_iterations: usize,
 }
 
 impl Search {
-    pub fn stopping(&self) -> Stopping {
-        Stopping {
-            tolerance: self.tolerance,
-            max_iterations: self.max_iterations,
+    pub fn unpack(&self) -> em::Search {
+        let Self {
+            monotone,
+            starts,
+            seed,
+            tolerance,
+            max_iterations,
+        } = *self;
+        em::Search {
+            monotone,
+            starts,
+            seed,
+            stopping: Stopping {
+                tolerance,
+                max_iterations,
+            },
         }
     }
 }
 
-/// Log-likelihood, iterations, the reason for stopping, starts agreeing, and disagreement.
-pub fn describe(summit: &Summit) -> [f64; 5] {
-    let best = &summit.best;
-    let stop = match best.stop {
-        Stop::Converged => 0.0,
-        Stop::IterationLimit => 1.0,
-        Stop::StepFailed => 2.0,
-        Stop::Impossible => 3.0,
-    };
-    [
-        best.probe.tally.log_likelihood,
-        best.iterations as f64,
-        stop,
-        summit.agreeing as f64,
-        summit.disagreement,
-    ]
+#[derive(FromPyObject)]
+pub struct Replicates {
+    pub first: u64,
+    pub end: u64,
+    pub seed: u64,
+}
+
+pub fn stop_reason(stop: Stop) -> &'static str {
+    match stop {
+        Stop::Converged => "converged",
+        Stop::IterationLimit => "iteration limit",
+        Stop::StepFailed => "step failed",
+        Stop::Impossible => "impossible",
+    }
 }
 
 /// One field of each of some records.
@@ -135,17 +159,4 @@ pub fn column<'py, R, T: Element>(
         .map(field)
         .collect::<Vec<_>>()
         .into_pyarray(py)
-}
-
-#[derive(IntoPyObject)]
-pub struct Draws<'py> {
-    values: Out2<'py, f64>,
-    independent: Out<'py, f64>,
-}
-
-pub fn draws(py: Python<'_>, draws: posterior::Draws) -> PyResult<Draws<'_>> {
-    Ok(Draws {
-        values: matrix(py, draws.values, draws.independent.len())?,
-        independent: draws.independent.into_pyarray(py),
-    })
 }

@@ -1,5 +1,6 @@
 //! Runs a job on our own threads, without the GIL, while the caller listens for Ctrl-C.
 
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
@@ -11,6 +12,21 @@ use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 const POLL: Duration = Duration::from_millis(50);
+
+thread_local! {
+    /// The threads that this Python thread's jobs may use; all, if `None`.
+    static THREADS: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+#[pyfunction]
+pub fn threads() -> Option<usize> {
+    THREADS.get()
+}
+
+#[pyfunction]
+pub fn set_threads(count: Option<usize>) {
+    THREADS.set(count);
+}
 
 /// Idle pools, each with the process that made it. The GIL is held whenever this is locked, so a
 /// fork cannot catch it shut.
@@ -25,10 +41,10 @@ fn idle(_: Python<'_>) -> MutexGuard<'static, Vec<(u32, ThreadPool)>> {
 }
 
 /// Each call has a pool to itself, so that it never waits behind another Python thread's.
-fn borrow_pool(py: Python<'_>, threads: Option<usize>) -> PyResult<ThreadPool> {
+fn borrow_pool(py: Python<'_>) -> PyResult<ThreadPool> {
     static CORES: LazyLock<usize> =
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    let (threads, mut pools) = (threads.unwrap_or(*CORES), idle(py));
+    let (threads, mut pools) = (threads().unwrap_or(*CORES), idle(py));
     match pools
         .iter()
         .rposition(|(_, pool)| pool.current_num_threads() == threads)
@@ -49,20 +65,18 @@ fn return_pool(py: Python<'_>, pool: ThreadPool) {
 
 pub fn run<T: Send>(
     py: Python<'_>,
-    threads: Option<usize>,
     job: impl FnOnce(&Watch) -> knowstate_core::Result<T> + Send,
 ) -> PyResult<T> {
-    run_reporting(py, threads, None, job)
+    run_reporting(py, None, job)
 }
 
 /// Calls `progress` now and then with the number of replicates newly finished.
 pub fn run_reporting<T: Send>(
     py: Python<'_>,
-    threads: Option<usize>,
     progress: Option<Py<PyAny>>,
     job: impl FnOnce(&Watch) -> knowstate_core::Result<T> + Send,
 ) -> PyResult<T> {
-    let (pool, watch) = (borrow_pool(py, threads)?, &Watch::default());
+    let (pool, watch) = (borrow_pool(py)?, &Watch::default());
     let attend = |py: Python<'_>| {
         py.check_signals()?;
         progress.as_ref().map_or(Ok(()), |progress| {

@@ -2,18 +2,20 @@
 //!
 //! The package has checked every argument before it gets here.
 
-mod bkt;
 mod blim;
 mod cells;
 mod convert;
+mod histories;
 mod jobs;
+mod model;
 mod scores;
 mod structure;
+mod tracing;
 mod tracker;
 
 use pyo3::prelude::*;
 
-pyo3::import_exception!(knowstate.errors, InputError);
+pyo3::import_exception!(knowstate.base.errors, InputError);
 
 #[pymodule]
 mod _core {
@@ -22,17 +24,17 @@ mod _core {
 
     #[pymodule_export]
     use crate::{
-        bkt::{Histories, Tracing, mastery_after_runs},
-        blim::{
-            Blim, blim_distances, blim_fit, blim_refit, blim_sample, blim_sample_models,
-            distinct_patterns,
-        },
+        blim::{Prepared, refit},
         cells::{canonical, find_delimiter, read_cells, read_head, read_sheets},
+        histories::{Histories, mastery_after_runs},
+        jobs::{set_threads, threads},
+        model::Blim,
         scores::score,
         structure::{
             basis, closure, distinct_states, fringes, from_clauses, from_skills, is_space,
             is_well_graded, item_trees, next_steps, precedence, transitive_closure,
         },
+        tracing::Tracing,
         tracker::Tracker,
     };
 

@@ -45,7 +45,7 @@ pub fn score<'py>(
             group: groups.map_or(0, |groups| groups[at]),
         })
         .collect();
-    let scores = run(py, None, |watch| scores::score(predictions, watch))?;
+    let scores = run(py, |watch| scores::score(predictions, watch))?;
     Ok(Scores {
         values: matrix(
             py,

@@ -14,7 +14,7 @@ fn ask<T: Send>(
     job: impl FnOnce(&Sets, &Watch) -> Result<T> + Send,
 ) -> PyResult<T> {
     let sets = sets.unpack();
-    run(py, None, |watch| job(&sets, watch))
+    run(py, |watch| job(&sets, watch))
 }
 
 #[pyfunction]
@@ -139,7 +139,7 @@ pub fn is_well_graded(py: Python<'_>, states: PackedSets<'_>) -> PyResult<bool> 
 pub fn item_trees<'py>(py: Python<'py>, against: In2<'py, f64>) -> Packed<'py> {
     let (items, against) = (against.columns(), against.values());
     let mut all = Sets::new(items);
-    run(py, None, |watch| {
+    run(py, |watch| {
         structure::item_trees(against, items, watch, |needs| all.push(&needs.words))
     })?;
     pack(py, all)

@@ -26,7 +26,7 @@ fn text<'a>(label: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, str>> {
     match label.extract::<i64>() {
         Ok(number) if !label.is_instance_of::<PyBool>() => Ok(number.to_string().into()),
         _ => {
-            let labels = label.py().import("knowstate.labels")?;
+            let labels = label.py().import("knowstate.base.labels")?;
             Ok(labels
                 .call_method1("text_of", (label,))?
                 .extract::<String>()?
@@ -151,7 +151,7 @@ impl Tracker {
                 skill.into(),
                 belief.known,
                 belief.unknown,
-                belief.debt,
+                belief.exponent,
             )
         };
         self.lock().iter().map(entry).collect()
@@ -159,14 +159,14 @@ impl Tracker {
 
     fn _restore(&self, entries: Vec<Entry>) {
         let mut tracker = self.lock();
-        for (student, skill, known, unknown, debt) in entries {
+        for (student, skill, known, unknown, exponent) in entries {
             tracker.set(
                 &knowstate_text::canonical(&student),
                 &knowstate_text::canonical(&skill),
                 Belief {
                     known,
                     unknown,
-                    debt,
+                    exponent,
                 },
             );
         }

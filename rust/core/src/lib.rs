@@ -1,13 +1,14 @@
 //! The numerical core of knowstate. It knows no Python and no labels: everything is an index.
 //!
-//! Two models, [`blim`] and [`bkt`], each supply an E-step and a simulator. They share one EM
+//! Two models, [`blim`] and [`bkt`], each supply an E-step and a simulator. They share one
 //! driver ([`em`]), one rule for rates ([`rates`]) and one runner for replicates ([`replicates`]).
 
 pub mod bkt;
 pub mod blim;
 pub mod em;
-mod phrases;
+mod gram;
 pub mod posterior;
+mod products;
 pub mod rates;
 pub mod replicates;
 pub mod scores;

@@ -62,6 +62,32 @@ pub fn set_of(universe: usize, members: impl IntoIterator<Item = usize>) -> Vec<
     set
 }
 
+/// Each node's group of linked nodes, numbered in order of their first.
+pub fn components(nodes: usize, links: impl Iterator<Item = (usize, usize)>) -> Vec<usize> {
+    let mut parent: Vec<usize> = (0..nodes).collect();
+    let root = |parent: &mut [usize], mut node: usize| {
+        while parent[node] != node {
+            parent[node] = parent[parent[node]];
+            node = parent[node];
+        }
+        node
+    };
+    for (a, b) in links {
+        let (a, b) = (root(&mut parent, a), root(&mut parent, b));
+        parent[a.max(b)] = a.min(b);
+    }
+    // A parent comes before its child, and so already holds its group's number.
+    let mut groups = 0..;
+    for node in 0..nodes {
+        parent[node] = if parent[node] == node {
+            groups.next().unwrap_or_default()
+        } else {
+            parent[parent[node]]
+        };
+    }
+    parent
+}
+
 /// A list of subsets of `0..universe`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sets {

@@ -39,6 +39,17 @@ pub fn choose(name: &str) -> Option<()> {
     Some(())
 }
 
+#[cfg(test)]
+pub(crate) fn at_every_width(check: impl Fn()) {
+    // The choice is global, so tests that make it take turns.
+    static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = TURN.lock();
+    for name in available().into_iter().rev() {
+        choose(name);
+        check();
+    }
+}
+
 pub(crate) fn level() -> Level {
     LEVELS[CHOSEN.load(Relaxed)].1
 }

@@ -13,9 +13,11 @@ fn text_of(cell: &Data) -> String {
     .unwrap_or_else(|| cell.to_string())
 }
 
-/// Each filled sheet's name, and its cells as comma-separated text with a line per row. An error
-/// such as `#DIV/0!` stays in its cell.
-pub fn sheets(workbook: &[u8]) -> Result<Vec<(String, Vec<u8>)>, Box<dyn Error + Send + Sync>> {
+/// Its name, and its cells as comma-separated text with a line per row.
+type Sheet = (String, Vec<u8>);
+
+/// Those that are filled. An error such as `#DIV/0!` stays in its cell.
+pub fn sheets(workbook: &[u8]) -> Result<Vec<Sheet>, Box<dyn Error + Send + Sync>> {
     let mut workbook = open_workbook_auto_from_rs(Cursor::new(workbook))?;
     let mut found = Vec::new();
     for name in workbook.sheet_names() {

@@ -1,17 +1,17 @@
 //! The chance that a student knows a skill, kept exact through any run of answers.
 
-/// After a long run, the smaller chance is held just below this and the rest is owed as `debt`.
+/// After a long run, the smaller chance is held just below this and the rest is kept in `exponent`.
 /// A plain float would reach 0, and no later evidence could then bring it back.
 pub const FAINT: f64 = 1e-100;
-const LOAN: f64 = 1e30;
+const BASE: f64 = 1e30;
 
 /// Both chances are carried, because `1 - known` cancels near 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Belief {
     pub known: f64,
     pub unknown: f64,
-    /// How many factors of `LOAN` the stored `unknown` (if positive) or `known` is too large by.
-    pub debt: i32,
+    /// How many factors of `BASE` the stored `unknown` (if positive) or `known` is too large by.
+    pub exponent: i32,
 }
 
 impl Belief {
@@ -19,7 +19,7 @@ impl Belief {
         Self {
             known,
             unknown: 1.0 - known,
-            debt: 0,
+            exponent: 0,
         }
     }
 
@@ -48,36 +48,43 @@ impl Belief {
         let mut next = Self {
             known: (self.known * (1.0 - forget) + self.unknown * learn).min(1.0),
             unknown: (self.known * forget + self.unknown * (1.0 - learn)).min(1.0),
-            debt: self.debt,
+            exponent: self.exponent,
         };
-        next.forgive();
+        next.clear_exponent();
         next
     }
 
     /// A faint chance can only grow by inflow from the other, beside which its past is nothing.
     #[inline]
-    fn forgive(&mut self) {
-        if self.debt != 0 && self.known.min(self.unknown) > FAINT {
-            self.debt = 0;
+    fn clear_exponent(&mut self) {
+        if self.exponent != 0 && self.known.min(self.unknown) > FAINT {
+            self.exponent = 0;
         }
     }
 
     /// Scales the chances to sum to 1. Returns their sum, and the logarithm of a further factor.
     #[inline]
     pub fn normalise(&mut self) -> (f64, f64) {
-        self.forgive();
+        self.clear_exponent();
         let total = self.known + self.unknown;
         self.known /= total;
         self.unknown /= total;
-        let is_ordinary = self.debt == 0 && self.known.min(self.unknown) >= FAINT / LOAN;
-        (total, if is_ordinary { 0.0 } else { self.refinance() })
+        let is_ordinary = self.exponent == 0 && self.known.min(self.unknown) >= FAINT / BASE;
+        (
+            total,
+            if is_ordinary {
+                0.0
+            } else {
+                self.shift_exponent()
+            },
+        )
     }
 
-    fn refinance(&mut self) -> f64 {
-        let unknown_is_faint = if self.debt == 0 {
+    fn shift_exponent(&mut self) -> f64 {
+        let unknown_is_faint = if self.exponent == 0 {
             self.unknown < self.known
         } else {
-            self.debt > 0
+            self.exponent > 0
         };
         let (faint, other, sign) = if unknown_is_faint {
             (&mut self.unknown, self.known, 1)
@@ -85,19 +92,19 @@ impl Belief {
             (&mut self.known, self.unknown, -1)
         };
         if other == 0.0 {
-            // Only the faint chance is left, so what it owed falls on the likelihood.
-            return -f64::from(std::mem::take(&mut self.debt).abs()) * LOAN.ln();
+            // Only the faint chance is left, so its exponent falls on the likelihood.
+            return -f64::from(std::mem::take(&mut self.exponent).abs()) * BASE.ln();
         }
         if *faint == 0.0 {
-            self.debt = 0;
+            self.exponent = 0;
         }
-        while *faint > 0.0 && *faint < FAINT / LOAN {
-            *faint *= LOAN;
-            self.debt += sign;
+        while *faint > 0.0 && *faint < FAINT / BASE {
+            *faint *= BASE;
+            self.exponent += sign;
         }
-        while self.debt != 0 && *faint > FAINT {
-            *faint /= LOAN;
-            self.debt -= sign;
+        while self.exponent != 0 && *faint > FAINT {
+            *faint /= BASE;
+            self.exponent -= sign;
         }
         0.0
     }

@@ -3,18 +3,12 @@
 use nalgebra::{SMatrix, SVector};
 use rayon::prelude::*;
 
-use super::fit::RATES;
-use super::{Belief, CellRates, Log};
+use super::layout::{FORGET, GUESS, INITIAL, LEARN, RATES, SLIP};
+use super::{Belief, Log, StratumRates};
 use crate::{NO_ANSWER, Result, Watch};
 
 type Vector = SVector<f64, RATES>;
 type Matrix = SMatrix<f64, RATES, RATES>;
-
-const INITIAL: usize = 0;
-const LEARN: usize = 1;
-const GUESS: usize = 2;
-const SLIP: usize = 3;
-const FORGET: usize = 4;
 
 /// A stretch of the curve is judged once its number of right answers has this much variance.
 const LEAST_VARIANCE: f64 = 3.0;
@@ -49,7 +43,7 @@ fn stretch_of(practice: usize) -> usize {
 /// Where a rate varies by class, its standard error is that of a shift in all the skill's classes.
 pub fn check(
     log: Log,
-    rates: CellRates,
+    rates: StratumRates,
     parameters: &[[Option<usize>; RATES]],
     watch: &Watch,
 ) -> Result<Vec<Check>> {
@@ -98,18 +92,20 @@ pub fn check(
 ///
 /// Their outer products sum to the Fisher information. Such predictions stay fair when a tutor
 /// stops the students who do well, as the raw learning curve does not.
-fn follow(log: Log, rates: CellRates, skill: usize, watch: &Watch) -> Result<(Check, Matrix)> {
+fn follow(log: Log, rates: StratumRates, skill: usize, watch: &Watch) -> Result<(Check, Matrix)> {
     let mut information = Matrix::zeros();
     let mut curve = [Stretch::default(); 128];
     let (mut log_likelihood, mut likelihood) = (0.0, 1.0f64);
     for rows in log.histories.of_skill(skill) {
         watch.check()?;
-        let mut belief = Belief::new(rates.initial[log.cells.of(rows[0], skill)[0]]);
+        let mut belief = Belief::new(rates.initial[log.strata.of(rows[0], skill)[0]]);
         let mut slopes = Vector::ith(INITIAL, 1.0);
         for (practice, &row) in rows.iter().enumerate() {
-            let [_, answer_cell, practice_cell] = log.cells.of(row, skill);
-            let (noise @ [guess, slip], change) =
-                (rates.answer[answer_cell], rates.practice[practice_cell]);
+            let [_, answer_stratum, practice_stratum] = log.strata.of(row, skill);
+            let (noise @ [guess, slip], change) = (
+                rates.answer[answer_stratum],
+                rates.practice[practice_stratum],
+            );
             let answer = log.answers[row as usize];
             if answer != NO_ANSWER {
                 let (right, wrong) = (belief.p_correct(noise), belief.p_wrong(noise));

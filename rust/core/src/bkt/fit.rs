@@ -5,293 +5,308 @@ use rayon::prelude::*;
 
 use super::Log;
 use super::expect::Likelihood;
-use super::sequences::{Sequences, Step};
-use crate::em::{self, Probe, Stopping, Summit};
-use crate::phrases::Phrases;
+use super::layout::{ByRate, GUESS, Layout, Parameters, RATES, SLIP, Unit};
+use super::sequences::Sequences;
+use crate::em::{self, Evaluation, Maximum, Search};
 use crate::posterior::{self, Draws};
-use crate::rates::{Count, Pair, Rule, Rules};
+use crate::products::Products;
+use crate::rates::{Count, EDGE, Rule, Rules};
 use crate::replicates::stream;
 use crate::{Result, Watch};
 
-/// Initial, learn, guess, slip and forget, in that order.
-pub const RATES: usize = 5;
-
-/// The parameter that each cell's rates are.
-#[derive(Clone)]
-pub struct Slots {
-    pub initial: Vec<usize>,
-    /// Guess and slip.
-    pub answer: Vec<[usize; 2]>,
-    pub learn: Vec<usize>,
-    /// Empty without forgetting.
-    pub forget: Vec<usize>,
-}
-
-impl Slots {
-    /// A skill's rates, where every cell is a skill.
-    pub(super) fn of_skill(&self, skill: usize) -> [Option<usize>; RATES] {
-        let [guess, slip] = self.answer[skill].map(Some);
-        let forget = self.forget.get(skill).copied();
-        [
-            Some(self.initial[skill]),
-            Some(self.learn[skill]),
-            guess,
-            slip,
-            forget,
-        ]
-    }
-
-    /// The rates of becoming known and of becoming unknown before a step's answer.
-    #[inline(always)]
-    pub(super) fn change(&self, step: Step) -> (usize, Option<usize>) {
-        if step.is_first {
-            (self.initial[step.change_cell], None)
-        } else {
-            (
-                self.learn[step.change_cell],
-                self.forget.get(step.change_cell).copied(),
-            )
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Kind {
-    Initial,
-    Learn,
-    Guess,
-    Slip,
-    Forget,
-}
-
-/// A skill, or several that share a tied rate: one problem for the EM driver.
-#[derive(Default)]
-pub(super) struct Unit {
-    pub skills: Vec<usize>,
-    /// Each of the unit's parameters, as an index among all.
-    pub parameters: Vec<usize>,
-    pairs: Vec<Pair>,
-    pub shards: Vec<Phrases>,
-}
-
-impl Unit {
-    fn rules(&self, search: Search) -> Rules {
-        let pairs = if search.monotone {
-            self.pairs.clone()
-        } else {
-            Vec::new()
-        };
-        Rules::new(
-            self.parameters.iter().map(|&at| search.rules[at]).collect(),
-            pairs,
-        )
-    }
-}
-
+/// A log, made ready for any number of fits.
 pub struct Tracing {
-    /// In terms of each unit's own parameters.
-    pub(super) slots: Slots,
-    kinds: Vec<Kind>,
-    pub(super) units: Vec<Unit>,
+    pub layout: Layout,
+    pub(super) parameters: Parameters,
+    /// Per unit; none if it has no rows here.
+    shards: Vec<Vec<Products>>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Search<'a> {
-    pub rules: &'a [Rule],
-    pub monotone: bool,
-    /// All parameters' values, to take the place of the first start.
-    pub warm: Option<&'a [f64]>,
-    pub starts: usize,
-    pub seed: u64,
-    pub stopping: Stopping,
+/// Everything but the data that decides a fit.
+#[derive(Clone)]
+pub struct Task {
+    /// Per skill.
+    pub rules: ByRate<Rule>,
+    /// Per skill, the rate that its classes are pulled to; and by how many answers' worth.
+    pub centres: ByRate<f64>,
+    pub strengths: Vec<f64>,
+    /// Per stratum, to take the place of the first start.
+    pub warm: Option<ByRate<f64>>,
+    pub search: Search,
 }
 
-/// Parameters of units without rows are left at 0.
+/// Strata and skills without rows are left at 0.
 pub struct Fitted {
-    pub rates: Vec<f64>,
-    pub counts: Vec<Count>,
-    pub units: Vec<Option<Summit>>,
+    /// Per stratum.
+    pub rates: ByRate<f64>,
+    pub counts: ByRate<Count>,
+    /// Per unit.
+    pub maxima: Vec<Option<Maximum>>,
 }
 
 impl Tracing {
-    /// Prepares a log for any number of fits. Every skill and parameter names its unit.
-    pub fn new(
-        log: Log,
-        mut slots: Slots,
-        unit_of_skill: &[u32],
-        unit_of_parameter: &[u32],
-        watch: &Watch,
-    ) -> Result<Self> {
-        let count = unit_of_skill
-            .iter()
-            .max()
-            .map_or(0, |&last| last as usize + 1);
-        let mut units: Vec<Unit> = std::iter::repeat_with(Unit::default).take(count).collect();
-        for (skill, &unit) in unit_of_skill.iter().enumerate() {
-            units[unit as usize].skills.push(skill);
-        }
-        let mut within_unit = Vec::new();
-        for (parameter, &unit) in unit_of_parameter.iter().enumerate() {
-            within_unit.push(units[unit as usize].parameters.len());
-            units[unit as usize].parameters.push(parameter);
-        }
-        let mut kinds = vec![Kind::Initial; within_unit.len()];
-        let mut localise = |slot: &mut usize, kind| {
-            kinds[*slot] = kind;
-            *slot = within_unit[*slot];
-        };
-        slots
-            .initial
-            .iter_mut()
-            .for_each(|slot| localise(slot, Kind::Initial));
-        slots
-            .learn
-            .iter_mut()
-            .for_each(|slot| localise(slot, Kind::Learn));
-        slots
-            .forget
-            .iter_mut()
-            .for_each(|slot| localise(slot, Kind::Forget));
-        for [guess, slip] in &mut slots.answer {
-            let unit = unit_of_parameter[*guess] as usize;
-            localise(guess, Kind::Guess);
-            localise(slip, Kind::Slip);
-            units[unit].pairs.push(Pair {
-                guess: *guess,
-                slip: *slip,
-            });
-        }
-        units.par_iter_mut().with_max_len(1).try_for_each(|unit| {
-            unit.shards = Sequences::new(log, &unit.skills).shards();
-            watch.check()
-        })?;
-        Ok(Self {
-            slots,
-            kinds,
-            units,
-        })
-    }
-
-    pub fn fit(&self, search: Search, watch: &Watch) -> Result<Fitted> {
-        let shares = start_shares(search.starts, search.seed);
-        let units: Vec<Option<Summit>> = (self.units.par_iter().with_max_len(1))
+    pub fn new(log: Log, layout: Layout, watch: &Watch) -> Result<Self> {
+        let parameters = layout.parameters();
+        let shards = (parameters.units.par_iter().with_max_len(1))
             .map(|unit| {
-                let climb = || self.climb(unit, search, &shares, watch);
-                (!unit.shards.is_empty()).then(climb).transpose()
+                watch
+                    .check()
+                    .map(|()| Sequences::new(log, &unit.skills).shards())
             })
             .collect::<Result<_>>()?;
-        let mut rates = vec![0.0; self.kinds.len()];
-        let mut counts = vec![Count::default(); self.kinds.len()];
-        for (unit, summit) in self.units.iter().zip(&units) {
-            let Some(Summit { best, .. }) = summit else {
-                continue;
-            };
-            for (own, &parameter) in unit.parameters.iter().enumerate() {
-                rates[parameter] = best.probe.point[own];
-                counts[parameter] = best.probe.tally.rates[own];
-            }
-        }
-        Ok(Fitted {
-            rates,
-            counts,
-            units,
+        Ok(Self {
+            layout,
+            parameters,
+            shards,
         })
     }
 
-    fn climb(
+    pub(super) fn likelihood(&self, unit: usize) -> Likelihood<'_> {
+        Likelihood {
+            slots: &self.parameters.slots,
+            shards: &self.shards[unit],
+        }
+    }
+
+    /// Each parameter's rule. A class has an equal share of its skill's prior, and a pull.
+    fn rules(&self, task: &Task) -> Vec<Rule> {
+        let mut classes = vec![vec![0.0; self.layout.skills()]; task.rules.len()];
+        self.parameters
+            .owners
+            .iter()
+            .for_each(|&(rate, skill)| classes[rate][skill] += 1.0);
+        let rule = |&(rate, skill): &(usize, usize)| {
+            let (rule, share) = (task.rules[rate][skill], classes[rate][skill]);
+            let (centre, strength) = (task.centres[rate][skill], task.strengths[rate]);
+            let yes = rule.prior.yes / share + strength * centre;
+            let no = rule.prior.no / share + strength * (1.0 - centre);
+            Rule {
+                prior: Count { yes, no },
+                ..rule
+            }
+        };
+        self.parameters.owners.iter().map(rule).collect()
+    }
+
+    /// Does `work` for each unit that has rows, with its number, its rules and any warm start.
+    fn per_unit<T: Send>(
         &self,
-        unit: &Unit,
-        search: Search,
-        shares: &[[f64; RATES]],
-        watch: &Watch,
-    ) -> Result<Summit> {
-        let parameters = || unit.parameters.iter().copied();
-        let rules = unit.rules(search);
-        let start = |number: usize| match search.warm {
-            Some(warm) if number == 0 => rules.start_at(parameters().map(|at| warm[at])),
-            _ => rules.start_across(parameters().map(|at| shares[number][self.kinds[at] as usize])),
-        };
-        let model = Likelihood {
-            slots: &self.slots,
-            shards: &unit.shards,
-        };
-        em::fit(&model, &rules, search.starts, start, search.stopping, watch)
-    }
-
-    /// The log-likelihood of one unit at each row of `points`, in the unit's own parameters.
-    pub fn log_likelihoods(&self, unit: usize, points: &[f64], watch: &Watch) -> Result<Vec<f64>> {
-        let Unit {
-            parameters, shards, ..
-        } = &self.units[unit];
-        let mut probes: Vec<_> = (points.chunks(parameters.len()))
-            .map(|point| Probe::new(point.to_vec(), point.len()))
-            .collect();
-        em::expect(
-            &Likelihood {
-                slots: &self.slots,
-                shards,
+        task: &Task,
+        work: impl Fn(usize, &Rules, Option<Vec<f64>>) -> Result<T> + Sync,
+    ) -> Result<Vec<Option<T>>> {
+        let (rules, mut warm) = (self.rules(task), vec![0.0; self.parameters.owners.len()]);
+        for (own, values) in self
+            .parameters
+            .of_stratum
+            .iter()
+            .zip(task.warm.iter().flatten())
+        {
+            // Backwards, so that a tie starts from its leader.
+            own.iter()
+                .zip(values)
+                .rev()
+                .for_each(|(&at, &value)| warm[at] = value);
+        }
+        let of_unit = |(
+            number,
+            Unit {
+                parameters, pairs, ..
             },
-            &mut probes,
-            watch,
-        )?;
-        let finite_or_impossible =
-            |probe: &Probe| probe.tally.log_likelihood.max(f64::NEG_INFINITY);
-        Ok(probes.iter().map(finite_or_impossible).collect())
+        ): (usize, &Unit)| {
+            if self.shards[number].is_empty() {
+                return Ok(None);
+            }
+            let pairs = if task.search.monotone {
+                pairs.clone()
+            } else {
+                Vec::new()
+            };
+            let rules = Rules::new(parameters.iter().map(|&at| rules[at]).collect(), pairs);
+            let warm = task
+                .warm
+                .as_ref()
+                .map(|_| parameters.iter().map(|&at| warm[at]).collect());
+            work(number, &rules, warm).map(Some)
+        };
+        self.parameters
+            .units
+            .par_iter()
+            .enumerate()
+            .with_max_len(1)
+            .map(of_unit)
+            .collect()
     }
 
-    /// Draws of every parameter from its posterior, around the fit `search.warm`.
-    ///
-    /// A unit's stream depends on its number alone. Parameters of units without rows are left at 0.
-    pub fn sample(&self, search: Search, draws: usize, watch: &Watch) -> Result<Draws> {
-        let fit = search.warm.expect("the chains start from a fit");
-        let parts: Vec<Draws> = (self.units.par_iter().enumerate().with_max_len(1))
-            .map(|(number, unit)| {
-                if unit.shards.is_empty() {
-                    return Ok(Draws::default());
-                }
-                let model = Likelihood {
-                    slots: &self.slots,
-                    shards: &unit.shards,
-                };
-                let own: Vec<f64> = unit.parameters.iter().map(|&at| fit[at]).collect();
-                let random = &mut stream(search.seed, number as u64);
-                let drawn =
-                    posterior::sample(&model, &unit.rules(search), &own, draws, random, watch);
-                watch.finish_one();
-                drawn
-            })
-            .collect::<Result<_>>()?;
-        let mut all = Draws {
-            values: vec![0.0; draws * fit.len()],
-            independent: vec![0.0; fit.len()],
+    /// Each stratum's value, from each unit's result and the place of its parameter there.
+    fn per_stratum<U, T: Default>(
+        &self,
+        units: &[Option<U>],
+        value: impl Fn(&U, usize) -> T,
+    ) -> ByRate<T> {
+        let unit_of_skill = self.layout.unit_of_skill();
+        let of_rate = |(rate, slots): (usize, &Vec<usize>)| {
+            let unit = |stratum| units[unit_of_skill[self.layout.skill_of(rate, stratum)]].as_ref();
+            let of_stratum =
+                |(stratum, &slot)| unit(stratum).map_or_else(T::default, |unit| value(unit, slot));
+            slots.iter().enumerate().map(of_stratum).collect()
         };
-        for (Unit { parameters, .. }, part) in self.units.iter().zip(parts) {
-            let rows = all
-                .values
-                .chunks_mut(fit.len())
-                .zip(part.values.chunks(parameters.len()));
-            for (row, own) in rows.chain([(&mut all.independent[..], &part.independent[..])]) {
-                parameters
+        self.parameters
+            .slots
+            .iter()
+            .enumerate()
+            .map(of_rate)
+            .collect()
+    }
+
+    pub fn fit(&self, task: &Task, watch: &Watch) -> Result<Fitted> {
+        let shares = start_shares(task.search.starts, task.search.seed);
+        let maxima = self.per_unit(task, |unit, rules, warm| {
+            let rates = || {
+                self.parameters.units[unit]
+                    .parameters
                     .iter()
-                    .zip(own)
-                    .for_each(|(&at, &value)| row[at] = value);
+                    .map(|&at| self.parameters.owners[at].0)
+            };
+            let start = |number: usize| match &warm {
+                Some(warm) if number == 0 => rules.start_at(warm.iter().copied()),
+                _ => rules.start_across(rates().map(|rate| shares[number][rate])),
+            };
+            em::fit(
+                &self.likelihood(unit),
+                rules,
+                task.search.starts,
+                start,
+                task.search.stopping,
+                watch,
+            )
+        })?;
+        Ok(Fitted {
+            rates: self.per_stratum(&maxima, |maximum, slot| maximum.best.evaluation.point[slot]),
+            counts: self.per_stratum(&maxima, |maximum, slot| {
+                maximum.best.evaluation.tally.rates[slot]
+            }),
+            maxima,
+        })
+    }
+
+    /// Per skill: the counts behind each rate, summed over its classes.
+    pub fn counts_by_skill(&self, fitted: &Fitted) -> ByRate<Count> {
+        let mut sums = vec![vec![Count::default(); self.layout.skills()]; fitted.counts.len()];
+        for (rate, (sums, counts)) in sums.iter_mut().zip(&fitted.counts).enumerate() {
+            for (stratum, &count) in counts.iter().enumerate() {
+                let sum = &mut sums[self.layout.skill_of(rate, stratum)];
+                *sum = *sum + count;
             }
         }
-        Ok(all)
+        sums
+    }
+
+    /// Per skill: each rate, pooled over its classes. Without evidence it stays at its centre.
+    pub(super) fn pooled(&self, task: &Task, fitted: &Fitted) -> ByRate<f64> {
+        let mut pooled = fitted.rates.clone();
+        for (rate, counts) in self.counts_by_skill(fitted).into_iter().enumerate() {
+            if self.layout.classes[rate].is_some() {
+                let pool = |((count, rule), &centre): ((Count, &Rule), &f64)| {
+                    let count = count + rule.prior;
+                    let mean = if count.total() > 0.0 {
+                        count.yes / count.total()
+                    } else {
+                        centre
+                    };
+                    rule.clip(mean.clamp(EDGE, 1.0 - EDGE))
+                };
+                pooled[rate] = counts
+                    .into_iter()
+                    .zip(&task.rules[rate])
+                    .zip(&task.centres[rate])
+                    .map(pool)
+                    .collect();
+            }
+        }
+        if task.search.monotone && self.layout.classes[GUESS].is_some() {
+            let is_crossed = |&skill: &usize| pooled[GUESS][skill] + pooled[SLIP][skill] > 1.0;
+            for skill in (0..self.layout.skills())
+                .filter(is_crossed)
+                .collect::<Vec<_>>()
+            {
+                pooled[GUESS][skill] = task.centres[GUESS][skill];
+                pooled[SLIP][skill] = task.centres[SLIP][skill];
+            }
+        }
+        pooled
+    }
+
+    /// Per skill: each rate, or that which its classes were pulled to, or else their pooled rate.
+    pub fn by_skill(&self, task: &Task, fitted: &Fitted) -> ByRate<f64> {
+        let (mut rates, units) = (self.pooled(task, fitted), self.layout.unit_of_skill());
+        for (rate, own) in rates.iter_mut().enumerate() {
+            for (skill, value) in own.iter_mut().enumerate() {
+                if fitted.maxima[units[skill]].is_none() {
+                    *value = 0.0;
+                } else if task.strengths[rate] > 0.0 {
+                    *value = task.centres[rate][skill];
+                }
+            }
+        }
+        rates
+    }
+
+    /// The log-likelihood of the first unit at each of `points`, in that unit's own parameters.
+    pub fn log_likelihoods(&self, points: &[f64], watch: &Watch) -> Result<Vec<f64>> {
+        let points = points.chunks(self.parameters.units[0].parameters.len());
+        let mut evaluations: Vec<_> = points
+            .map(|point| Evaluation::new(point.to_vec(), point.len()))
+            .collect();
+        em::expect(&self.likelihood(0), &mut evaluations, watch)?;
+        Ok(evaluations
+            .iter()
+            .map(|evaluation| evaluation.tally.log_likelihood.max(f64::NEG_INFINITY))
+            .collect())
+    }
+
+    /// Per stratum: draws from the posterior around the fit `task.warm`, and how many independent
+    /// ones they are worth. A unit's stream depends on its number alone.
+    pub fn sample(
+        &self,
+        task: &Task,
+        draws: usize,
+        watch: &Watch,
+    ) -> Result<ByRate<(Vec<f64>, f64)>> {
+        let units = self.per_unit(task, |unit, rules, fit| {
+            let (fit, random) = (
+                fit.expect("the chains start from a fit"),
+                &mut stream(task.search.seed, unit as u64),
+            );
+            let drawn =
+                posterior::sample(&self.likelihood(unit), rules, &fit, draws, random, watch);
+            watch.finish_one();
+            drawn
+        })?;
+        Ok(self.per_stratum(
+            &units,
+            |Draws {
+                 values,
+                 independent,
+             },
+             slot| {
+                let column = values[slot..].iter().step_by(independent.len()).take(draws);
+                (column.copied().collect(), independent[slot])
+            },
+        ))
     }
 }
 
-/// Where each start lies between the bounds of each [`Kind`]. All skills share these, so a skill's
+/// Where each start lies between the bounds of each rate. All skills share these, so a skill's
 /// estimate does not depend on which others are fitted.
 fn start_shares(starts: usize, seed: u64) -> Vec<[f64; RATES]> {
     let mut random = stream(seed, 0);
     let mut shares = vec![[0.4, 0.15, 0.2, 0.1, 0.02]; starts];
     // After the plausible first start, a Latin hypercube: each rate visits every part of its range.
-    let mut strata: Vec<usize> = (0..starts - 1).collect();
-    for kind in 0..RATES {
-        strata.shuffle(&mut random);
-        for (share, &stratum) in shares[1..].iter_mut().zip(&strata) {
-            share[kind] = (stratum as f64 + random.random::<f64>()) / strata.len() as f64;
+    let mut parts: Vec<usize> = (0..starts - 1).collect();
+    for rate in 0..RATES {
+        parts.shuffle(&mut random);
+        for (share, &part) in shares[1..].iter_mut().zip(&parts) {
+            share[rate] = (part as f64 + random.random::<f64>()) / parts.len() as f64;
         }
     }
     shares

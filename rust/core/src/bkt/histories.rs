@@ -6,21 +6,25 @@ use rayon::prelude::*;
 
 use crate::{Answer, NO_ANSWER, Result, Watch};
 
-/// Each row's cells, where a variant makes them differ from its skill.
+/// Each row's strata, where a variant makes them differ from its skill.
 #[derive(Clone, Copy, Default)]
-pub struct Cells<'a> {
+pub struct Strata<'a> {
     pub start: Option<&'a [u32]>,
     pub answer: Option<&'a [u32]>,
     pub practice: Option<&'a [u32]>,
 }
 
-impl Cells<'_> {
-    /// The start, answer and practice cells of a row.
+impl Strata<'_> {
+    /// The start, answer and practice strata of a row.
     #[inline(always)]
     pub(super) fn of(&self, row: u32, skill: usize) -> [usize; 3] {
-        let cell =
-            |cells: Option<&[u32]>| cells.map_or(skill, |cells| cells[row as usize] as usize);
-        [cell(self.start), cell(self.answer), cell(self.practice)]
+        let stratum =
+            |strata: Option<&[u32]>| strata.map_or(skill, |strata| strata[row as usize] as usize);
+        [
+            stratum(self.start),
+            stratum(self.answer),
+            stratum(self.practice),
+        ]
     }
 }
 
@@ -29,7 +33,7 @@ impl Cells<'_> {
 pub struct Log<'a> {
     pub histories: &'a Histories,
     pub answers: &'a [Answer],
-    pub cells: Cells<'a>,
+    pub strata: Strata<'a>,
 }
 
 #[derive(Default)]

@@ -5,8 +5,8 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use super::expect::Likelihood;
-use super::fit::RATES;
-use crate::em::{self, Probe};
+use super::layout::RATES;
+use crate::em::{self, Evaluation};
 use crate::rates::Rule;
 use crate::replicates::Random;
 use crate::{Result, Watch};
@@ -37,8 +37,8 @@ pub struct Weighed {
 
 pub struct Particles<'a> {
     model: Likelihood<'a>,
-    /// Per rate that is learned: its place in a point, and its rule. The others stay at `start`.
-    free: [Option<(usize, Rule)>; RATES],
+    /// The rule of each rate that is learned. The others stay at `start`.
+    free: [Option<Rule>; RATES],
     start: Vec<f64>,
     mean: Vector,
     covariance: Matrix,
@@ -51,15 +51,14 @@ impl<'a> Particles<'a> {
     /// Draws around the fit `start`, as widely as its curvature and the prior's variances allow.
     pub fn new(
         model: Likelihood<'a>,
-        free: [Option<(usize, Rule)>; RATES],
+        free: [Option<Rule>; RATES],
         start: Vec<f64>,
         (variances, random): (&Vector, Random),
         watch: &Watch,
     ) -> Result<Self> {
         const NUDGE: f64 = 1e-3;
-        let mean = Vector::from_fn(|rate, _| {
-            free[rate].map_or(0.0, |(at, rule)| rule.logit_of(start[at]))
-        });
+        let mean =
+            Vector::from_fn(|rate, _| free[rate].map_or(0.0, |rule| rule.logit_of(start[rate])));
         let mut particles = Self {
             model,
             free,
@@ -73,9 +72,9 @@ impl<'a> Particles<'a> {
         let nudged = learned
             .iter()
             .flat_map(|&rate| [-NUDGE, NUDGE].map(|by| mean + Vector::ith(rate, by)));
-        let probes = particles.evaluate(nudged, watch)?;
+        let evaluations = particles.evaluate(nudged, watch)?;
         let mut curvature = Matrix::zeros();
-        for (&rate, [below, above]) in learned.iter().zip(probes.as_chunks().0) {
+        for (&rate, [below, above]) in learned.iter().zip(evaluations.as_chunks().0) {
             curvature.set_column(
                 rate,
                 &((particles.slope(below) - particles.slope(above)) / (2.0 * NUDGE)),
@@ -94,26 +93,28 @@ impl<'a> Particles<'a> {
         Vector::from_fn(|rate, _| f64::from(self.free[rate].is_some()))
     }
 
-    fn evaluate(&self, logits: impl Iterator<Item = Vector>, watch: &Watch) -> Result<Vec<Probe>> {
-        let probe = |logits: Vector| {
+    fn evaluate(
+        &self,
+        logits: impl Iterator<Item = Vector>,
+        watch: &Watch,
+    ) -> Result<Vec<Evaluation>> {
+        let evaluation = |logits: Vector| {
             let mut point = self.start.clone();
-            for (free, &logit) in self.free.iter().zip(&logits) {
-                free.inspect(|(at, rule)| point[*at] = rule.at_logit(logit));
+            for ((value, rule), &logit) in point.iter_mut().zip(&self.free).zip(&logits) {
+                rule.inspect(|rule| *value = rule.at_logit(logit));
             }
-            Probe::new(point, self.start.len())
+            Evaluation::new(point, self.start.len())
         };
-        let mut probes: Vec<Probe> = logits.map(probe).collect();
-        if !probes.is_empty() {
-            em::expect(&self.model, &mut probes, watch)?;
+        let mut evaluations: Vec<Evaluation> = logits.map(evaluation).collect();
+        if !evaluations.is_empty() {
+            em::expect(&self.model, &mut evaluations, watch)?;
         }
-        Ok(probes)
+        Ok(evaluations)
     }
 
-    fn slope(&self, Probe { point, tally }: &Probe) -> Vector {
+    fn slope(&self, Evaluation { point, tally }: &Evaluation) -> Vector {
         Vector::from_fn(|rate, _| {
-            self.free[rate].map_or(0.0, |(at, rule)| {
-                rule.logit_slope(point[at], tally.rates[at])
-            })
+            self.free[rate].map_or(0.0, |rule| rule.logit_slope(point[rate], tally.rates[rate]))
         })
     }
 
@@ -132,9 +133,9 @@ impl<'a> Particles<'a> {
             self.points
                 .extend([(self.mean + step, surprise), (self.mean - step, surprise)]);
         }
-        let probes = self.evaluate(self.points.iter().map(|(logits, _)| *logits), watch)?;
-        for ((_, weight), probe) in self.points.iter_mut().zip(probes) {
-            *weight += probe.tally.log_likelihood.max(-1e300);
+        let evaluations = self.evaluate(self.points.iter().map(|(logits, _)| *logits), watch)?;
+        for ((_, weight), evaluation) in self.points.iter_mut().zip(evaluations) {
+            *weight += evaluation.tally.log_likelihood.max(-1e300);
         }
         Ok(())
     }

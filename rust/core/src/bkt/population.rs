@@ -7,8 +7,8 @@
 use nalgebra::{DMatrix, DVector};
 use rayon::prelude::*;
 
-use super::expect::Likelihood;
-use super::fit::{RATES, Search, Tracing};
+use super::fit::{Task, Tracing};
+use super::layout::{ByRate, RATES};
 use super::particles::{Matrix, Particles, Vector, Weighed};
 use crate::em;
 use crate::rates::{Count, Rule, logistic};
@@ -197,27 +197,23 @@ impl Population {
 impl Tracing {
     /// The rules with learned priors in place of theirs, and a start for the fit that uses them.
     ///
-    /// Every cell and every unit must be one skill. `design` has a row of terms per skill: 1, its
+    /// Every stratum and every unit must be one skill. `design` has a row of terms per skill: 1, its
     /// size, then any other covariates, each with a mean of 0 and an SD of 1.
-    pub fn learn_priors(
+    pub(super) fn learn_priors(
         &self,
-        search: Search,
+        task: &Task,
         design: &[f64],
         watch: &Watch,
-    ) -> Result<(Vec<Rule>, Vec<f64>)> {
-        let mut rough = search;
-        rough.stopping.tolerance = rough.stopping.tolerance.max(1e-2);
-        let start = self.fit(rough, watch)?.rates;
-        let rows: Vec<&[f64]> = design.chunks(design.len() / self.units.len()).collect();
-        let own_start = |skill: usize| self.units[skill].parameters.iter().map(|&at| start[at]);
+    ) -> Result<(ByRate<Rule>, ByRate<f64>)> {
+        let start = self.fit(&task.roughly(task.search.starts), watch)?.rates;
+        let rows: Vec<&[f64]> = design.chunks(design.len() / self.layout.skills()).collect();
+        let own_start = |skill: usize| start.iter().map(move |rates| rates[skill]);
         let free = |skill: usize, rate: usize| {
-            let own = self.slots.of_skill(skill)[rate]?;
-            Some((own, search.rules[self.units[skill].parameters[own]]))
-                .filter(|(_, rule)| !rule.is_fixed())
+            Some(task.rules.get(rate)?[skill]).filter(|rule| !rule.is_fixed())
         };
         let given: [Option<Count>; RATES] = std::array::from_fn(|rate| {
             let mut rules = (0..rows.len()).filter_map(|skill| free(skill, rate));
-            rules.nth(FEWEST_SKILLS - 1).map(|(_, rule)| rule.prior)
+            rules.nth(FEWEST_SKILLS - 1).map(|rule| rule.prior)
         });
         let learned = |skill: usize| std::array::from_fn(|rate| given[rate].and(free(skill, rate)));
         let means =
@@ -235,11 +231,11 @@ impl Tracing {
         );
         let mut skills: Vec<Skill> = (order.par_iter().enumerate().with_max_len(1))
             .map(|(rank, &skill)| {
-                let model = Likelihood {
-                    slots: &self.slots,
-                    shards: &self.units[skill].shards,
-                };
-                let chance = (&population.variances, stream(search.seed, 1 + rank as u64));
+                let model = self.likelihood(skill);
+                let chance = (
+                    &population.variances,
+                    stream(task.search.seed, 1 + rank as u64),
+                );
                 Ok((
                     rows[skill],
                     Particles::new(
@@ -263,12 +259,10 @@ impl Tracing {
             )?;
         }
 
-        let mut rules = search.rules.to_vec();
-        for (skill, unit) in self.units.iter().enumerate() {
-            for (rate, free) in learned(skill).into_iter().enumerate() {
-                free.inspect(|(own, rule)| {
-                    rules[unit.parameters[*own]].prior = population.prior(rows[skill], rate, rule)
-                });
+        let mut rules = task.rules.clone();
+        for (skill, terms) in rows.iter().enumerate() {
+            for (rate, rule) in learned(skill).into_iter().enumerate() {
+                rule.inspect(|rule| rules[rate][skill].prior = population.prior(terms, rate, rule));
             }
         }
         Ok((rules, start))

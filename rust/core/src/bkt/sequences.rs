@@ -4,11 +4,11 @@ use hashbrown::HashMap;
 use rayon::prelude::*;
 
 use super::Log;
-use crate::phrases::{Phrases, Symbol};
+use crate::products::{Products, Symbol};
 use crate::{Answer, NO_ANSWER};
 
-/// Rates as small as `EDGE` cannot underflow within a word of this many steps.
-const LONGEST_WORD: usize = 6;
+/// Rates as small as `EDGE` cannot underflow within a factor of this many steps.
+const LONGEST_FACTOR: usize = 6;
 const ANSWERS_PER_SHARD: usize = 1 << 17;
 
 /// A chance to learn or forget, then an answer.
@@ -18,9 +18,9 @@ const ANSWERS_PER_SHARD: usize = 1 << 17;
 #[derive(Clone, Copy)]
 pub struct Step {
     pub is_first: bool,
-    /// The start cell on the first step; otherwise the practice cell of the row before.
-    pub change_cell: usize,
-    pub answer_cell: usize,
+    /// The start stratum on the first step; otherwise the practice stratum of the row before.
+    pub change_stratum: usize,
+    pub answer_stratum: usize,
     pub answer: Answer,
 }
 
@@ -29,18 +29,18 @@ impl Step {
     pub fn pack(self) -> Symbol {
         let answer = (self.answer - NO_ANSWER) as Symbol;
         Symbol::from(self.is_first) << 62
-            | (self.change_cell as Symbol) << 32
-            | (self.answer_cell as Symbol) << 2
+            | (self.change_stratum as Symbol) << 32
+            | (self.answer_stratum as Symbol) << 2
             | answer
     }
 
     #[inline(always)]
     pub fn unpack(symbol: Symbol) -> Self {
-        const CELL: Symbol = (1 << 30) - 1;
+        const STRATUM: Symbol = (1 << 30) - 1;
         Self {
             is_first: symbol >> 62 == 1,
-            change_cell: (symbol >> 32 & CELL) as usize,
-            answer_cell: (symbol >> 2 & CELL) as usize,
+            change_stratum: (symbol >> 32 & STRATUM) as usize,
+            answer_stratum: (symbol >> 2 & STRATUM) as usize,
             answer: (symbol & 3) as Answer + NO_ANSWER,
         }
     }
@@ -62,16 +62,16 @@ impl Sequences {
         let mut steps = Vec::with_capacity(histories().map(|(_, rows)| rows.len()).sum());
         let mut bounds = vec![0];
         for (skill, rows) in histories() {
-            let (mut is_first, mut change_cell) = (true, log.cells.of(rows[0], skill)[0]);
+            let (mut is_first, mut change_stratum) = (true, log.strata.of(rows[0], skill)[0]);
             steps.extend(rows.iter().map(|&row| {
-                let [_, answer_cell, practice_cell] = log.cells.of(row, skill);
+                let [_, answer_stratum, practice_stratum] = log.strata.of(row, skill);
                 let step = Step {
                     is_first,
-                    change_cell,
-                    answer_cell,
+                    change_stratum,
+                    answer_stratum,
                     answer: log.answers[row as usize],
                 };
-                (is_first, change_cell) = (false, practice_cell);
+                (is_first, change_stratum) = (false, practice_stratum);
                 step.pack()
             }));
             bounds.push(steps.len());
@@ -80,7 +80,7 @@ impl Sequences {
     }
 
     /// The distinct histories with their counts, in an order that depends on nothing else.
-    pub fn shards(&self) -> Vec<Phrases> {
+    pub fn shards(&self) -> Vec<Products> {
         let mut counts: HashMap<&[Symbol], f64> =
             HashMap::with_capacity(self.bounds.len().min(4096));
         for span in self.bounds.windows(2) {
@@ -100,8 +100,8 @@ impl Sequences {
             })
             .collect();
         let cut = |shard: &[(&[Symbol], f64)]| {
-            let length = word_length(shard);
-            Phrases::new(
+            let length = factor_length(shard);
+            Products::new(
                 shard
                     .iter()
                     .map(|&(steps, count)| (steps.chunks(length), count)),
@@ -111,8 +111,8 @@ impl Sequences {
     }
 }
 
-/// The steps per word that should cost least, given how varied the steps are.
-fn word_length(shard: &[(&[Symbol], f64)]) -> usize {
+/// The steps per factor that should cost least, given how varied the steps are.
+fn factor_length(shard: &[(&[Symbol], f64)]) -> usize {
     let answers: usize = shard.iter().map(|(steps, _)| steps.len()).sum();
     let mut sample: Vec<Symbol> = (shard.iter().rev())
         .flat_map(|(steps, _)| steps.iter().skip(1).take(32).copied())
@@ -122,11 +122,11 @@ fn word_length(shard: &[(&[Symbol], f64)]) -> usize {
     sample.dedup();
     let variety = sample.len().max(2) as f64;
     let cost = |length: &usize| {
-        let words = answers as f64 / *length as f64;
-        let entries = (3.0 * variety.powi(*length as i32)).min(words * (*length - 1) as f64);
-        words + 2.0 * entries
+        let factors = answers as f64 / *length as f64;
+        let entries = (3.0 * variety.powi(*length as i32)).min(factors * (*length - 1) as f64);
+        factors + 2.0 * entries
     };
-    (1..=LONGEST_WORD)
+    (1..=LONGEST_FACTOR)
         .min_by(|a, b| cost(a).total_cmp(&cost(b)))
         .unwrap_or(1)
 }

@@ -6,9 +6,9 @@ use super::{Belief, Log};
 use crate::replicates::Random;
 use crate::{Answer, NO_ANSWER, Result, Watch};
 
-/// The rates of every cell.
+/// The rates of every stratum.
 #[derive(Clone, Copy)]
-pub struct CellRates<'a> {
+pub struct StratumRates<'a> {
     pub initial: &'a [f64],
     /// Guess and slip.
     pub answer: &'a [[f64; 2]],
@@ -16,8 +16,17 @@ pub struct CellRates<'a> {
     pub practice: &'a [[f64; 2]],
 }
 
-/// Fills a row of `out` per row of the log: known before, P(correct), known after, known next,
-/// P(wrong) and, if there is a sixth column, known given the whole history.
+/// What is found per row. The last needs a pass backwards, and is optional.
+pub const PREDICTIONS: [&str; 6] = [
+    "known_before",
+    "p_correct",
+    "known_after",
+    "known_next",
+    "p_wrong",
+    "known_smoothed",
+];
+
+/// Fills a row of `out` per row of the log, with all the [`PREDICTIONS`], all but the last, or none.
 ///
 /// Calls `finish` with each history's last row and belief. Returns the first row found whose
 /// answer has no chance at all, if there is one.
@@ -25,9 +34,9 @@ pub fn trace(
     Log {
         histories,
         answers,
-        cells,
+        strata,
     }: Log,
-    rates: CellRates,
+    rates: StratumRates,
     out: &mut [f64],
     mut finish: impl FnMut(&[u32], Belief),
     watch: &Watch,
@@ -37,10 +46,13 @@ pub fn trace(
     let mut hindsight = Vec::new();
     for (skill, rows) in histories.iter() {
         watch.check()?;
-        let mut belief = Belief::new(rates.initial[cells.of(rows[0], skill)[0]]);
+        let mut belief = Belief::new(rates.initial[strata.of(rows[0], skill)[0]]);
         for &row in rows {
-            let [_, answer_cell, practice_cell] = cells.of(row, skill);
-            let (noise, change) = (rates.answer[answer_cell], rates.practice[practice_cell]);
+            let [_, answer_stratum, practice_stratum] = strata.of(row, skill);
+            let (noise, change) = (
+                rates.answer[answer_stratum],
+                rates.practice[practice_stratum],
+            );
             let after = match answers[row as usize] {
                 NO_ANSWER => Some(belief),
                 answer => belief.observe(answer == 1, noise),
@@ -98,9 +110,9 @@ pub fn simulate(
     Log {
         histories,
         answers,
-        cells,
+        strata,
     }: Log,
-    rates: CellRates,
+    rates: StratumRates,
     random: &mut Random,
     watch: &Watch,
 ) -> Result<(Vec<Answer>, Vec<bool>)> {
@@ -109,16 +121,16 @@ pub fn simulate(
         watch.check()?;
         let mut known = draw_known(
             false,
-            [rates.initial[cells.of(rows[0], skill)[0]], 0.0],
+            [rates.initial[strata.of(rows[0], skill)[0]], 0.0],
             random,
         );
         for &row in rows {
-            let [_, answer_cell, practice_cell] = cells.of(row, skill);
+            let [_, answer_stratum, practice_stratum] = strata.of(row, skill);
             was_known[row as usize] = known;
             if answers[row as usize] != NO_ANSWER {
-                drawn[row as usize] = draw_answer(known, rates.answer[answer_cell], random);
+                drawn[row as usize] = draw_answer(known, rates.answer[answer_stratum], random);
             }
-            known = draw_known(known, rates.practice[practice_cell], random);
+            known = draw_known(known, rates.practice[practice_stratum], random);
         }
     }
     Ok((drawn, was_known))

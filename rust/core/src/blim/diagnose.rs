@@ -34,7 +34,7 @@ pub fn diagnose(
             sweep(
                 blim,
                 point,
-                &patterns.phrases(shard),
+                &patterns.products(shard),
                 (&mut part, features),
                 watch,
             )
@@ -63,8 +63,8 @@ impl Sweep for (&mut Diagnosis, &Sets) {
         // A block with less posterior than this cannot change a sum that is near 1.
         const NEGLIGIBLE: f64 = 1e-18;
         let (found, features) = self;
-        let (simd, phrases) = (joint.simd, joint.phrases);
-        let (patterns, vectors) = (phrases.weights.len(), features.universe.div_ceil(8).max(1));
+        let (simd, products) = (joint.simd, joint.products);
+        let (patterns, vectors) = (products.weights.len(), features.universe.div_ceil(8).max(1));
         let zero = f64x8::splat(simd, 0.0);
         let mut sums = vec![zero; patterns * vectors];
         let mut indicators = vec![[zero; BLOCK]; vectors];
@@ -77,10 +77,11 @@ impl Sweep for (&mut Diagnosis, &Sets) {
             for (state, set) in features.iter().skip(block * BLOCK).take(BLOCK).enumerate() {
                 members(set).for_each(|feature| indicators[feature / 8][state][feature % 8] = 1.0);
             }
-            for (pattern, (words, sums)) in phrases.iter().zip(sums.chunks_mut(vectors)).enumerate()
+            for (pattern, (factors, sums)) in
+                products.iter().zip(sums.chunks_mut(vectors)).enumerate()
             {
                 let posterior = tables
-                    .joint(pattern, words)
+                    .joint(pattern, factors)
                     .times(Block::splat(simd, marginals.scales[pattern]));
                 let peak = posterior.greatest();
                 if peak < NEGLIGIBLE {

@@ -3,23 +3,18 @@
 use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
+use super::Blim;
 use super::block::{BLOCK, Block};
 use super::joint::{Joint, Marginals, Sweep, sweep};
 use super::patterns::unpack;
-use super::{Blim, Patterns};
-use crate::em::{Model, Probe, Tally};
-use crate::phrases::{Phrases, Word};
+use crate::em::{Evaluation, Model, Tally};
+use crate::products::{Factor, Products};
 use crate::{Result, Watch};
 
 /// A structure with data, ready for any number of E-steps.
 pub struct Likelihood<'a> {
     pub blim: &'a Blim,
-    pub shards: &'a [Phrases],
-}
-
-pub fn shards(patterns: &Patterns, states: usize) -> Vec<Phrases> {
-    let shards = patterns.shards(states).into_par_iter();
-    shards.map(|shard| patterns.phrases(shard)).collect()
+    pub shards: &'a [Products],
 }
 
 impl Model for Likelihood<'_> {
@@ -27,16 +22,18 @@ impl Model for Likelihood<'_> {
         self.shards.len()
     }
 
-    fn expect(&self, shard: usize, probes: &mut [Probe], watch: &Watch) -> Result<()> {
-        probes.iter_mut().try_for_each(|Probe { point, tally }| {
-            sweep(
-                self.blim,
-                point,
-                &self.shards[shard],
-                Counting(tally, Expected),
-                watch,
-            )
-        })
+    fn expect(&self, shard: usize, evaluations: &mut [Evaluation], watch: &Watch) -> Result<()> {
+        evaluations
+            .iter_mut()
+            .try_for_each(|Evaluation { point, tally }| {
+                sweep(
+                    self.blim,
+                    point,
+                    &self.shards[shard],
+                    Counting(tally, Expected),
+                    watch,
+                )
+            })
     }
 }
 
@@ -67,9 +64,9 @@ impl Sweep for &mut Vec<f64> {
 }
 
 #[inline(always)]
-fn add_to_each<S: Simd>(sums: &mut [Block<S>], words: &[u32], more: Block<S>) {
-    for &word in words {
-        sums[word as usize] = sums[word as usize].plus(more);
+fn add_to_each<S: Simd>(sums: &mut [Block<S>], factors: &[u32], more: Block<S>) {
+    for &factor in factors {
+        sums[factor as usize] = sums[factor as usize].plus(more);
     }
 }
 
@@ -91,7 +88,7 @@ impl Assign for Expected {
 pub struct Counting<'a, A>(pub &'a mut Tally, pub A);
 
 impl<A: Assign> Sweep for Counting<'_, A> {
-    /// Adds each posterior to the words of its pattern, then hands each word's sum down to its
+    /// Adds each posterior to the factors of its pattern, then hands each factor's sum down to its
     /// halves until it reaches single answers.
     #[inline(always)]
     fn visit<S: Simd, const LOGS: bool>(
@@ -100,31 +97,31 @@ impl<A: Assign> Sweep for Counting<'_, A> {
         marginals: Marginals,
         watch: &Watch,
     ) -> Result<()> {
-        let (simd, blim, phrases) = (joint.simd, joint.blim, joint.phrases);
+        let (simd, blim, products) = (joint.simd, joint.blim, joint.products);
         let Marginals { logs, mut scales } = marginals;
         let Self(tally, mut assign) = self;
-        tally.log_likelihood += crate::em::dot(&phrases.weights, &logs);
-        for (scale, weight) in scales.iter_mut().zip(&phrases.weights) {
+        tally.log_likelihood += crate::em::dot(&products.weights, &logs);
+        for (scale, weight) in scales.iter_mut().zip(&products.weights) {
             *scale *= weight;
         }
         let zero = Block::splat(simd, 0.0);
-        let mut sums = vec![zero; phrases.dictionary.len()];
+        let mut sums = vec![zero; products.dictionary.len()];
         for (block, weights) in tally.weights.chunks_mut(BLOCK).enumerate() {
             watch.check()?;
             let tables = joint.tables(block);
             let mut students = zero;
-            for (ending, run) in phrases.runs() {
+            for (ending, run) in products.runs() {
                 let (tables, mut of_run) = (tables.given(ending), zero);
                 let own = scales[run.clone()]
                     .iter()
-                    .zip(phrases.beginnings(run.clone()));
-                for (pattern, (&scale, words)) in run.zip(own) {
+                    .zip(products.beginnings(run.clone()));
+                for (pattern, (&scale, factors)) in run.zip(own) {
                     let posterior = tables
-                        .joint(pattern, words)
+                        .joint(pattern, factors)
                         .times(Block::splat(simd, scale));
                     if let Some(students) = assign.assign(pattern, posterior) {
                         of_run = of_run.plus(students);
-                        add_to_each(&mut sums, words, students);
+                        add_to_each(&mut sums, factors, students);
                     }
                 }
                 students = students.plus(of_run);
@@ -133,11 +130,11 @@ impl<A: Assign> Sweep for Counting<'_, A> {
             for (weight, more) in weights.iter_mut().zip(students.to_array()) {
                 *weight += more;
             }
-            for (index, word) in phrases.dictionary.iter().enumerate().rev() {
+            for (index, factor) in products.dictionary.iter().enumerate().rev() {
                 let sum = std::mem::replace(&mut sums[index], zero);
-                match *word {
-                    Word::Pair(a, b) => add_to_each(&mut sums, &[a, b], sum),
-                    Word::Single(symbol) => {
+                match *factor {
+                    Factor::Pair(a, b) => add_to_each(&mut sums, &[a, b], sum),
+                    Factor::Single(symbol) => {
                         let (item, right) = unpack(symbol);
                         let (holders, rates) = (blim.holders(block)[item], blim.items[item]);
                         let holding = sum.where_set(holders, zero).fold().reduce_sum();

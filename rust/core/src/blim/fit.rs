@@ -2,11 +2,10 @@
 
 use rand::RngExt;
 
-use super::expect::{Likelihood, shards};
+use super::expect::Likelihood;
 use super::nearest::Nearest;
-use super::{Blim, Patterns};
-use crate::em::{self, Model, Stop, Stopping, Summit};
-use crate::phrases::Phrases;
+use super::{Blim, Prepared};
+use crate::em::{self, Maximum, Model, Search, Stop};
 use crate::rates::Rules;
 use crate::replicates::stream;
 use crate::{Result, Watch};
@@ -28,33 +27,22 @@ pub struct Candidate {
     pub barrier: bool,
     /// A point to take the place of the first start.
     pub warm: Option<Vec<f64>>,
-    pub starts: usize,
-    pub seed: u64,
-    pub stopping: Stopping,
+    pub search: Search,
 }
 
 pub struct Fit {
-    pub summit: Summit,
+    pub maximum: Maximum,
     pub log_likelihood: f64,
     pub g2: f64,
     pub x2: f64,
 }
 
 impl Candidate {
-    /// `patterns` must be [`Patterns::sorted`].
-    pub fn fit(&self, patterns: &Patterns, watch: &Watch) -> Result<Fit> {
-        self.fit_shards(patterns, &shards(patterns, self.blim.states.len()), watch)
-    }
-
-    pub(super) fn fit_shards(
-        &self,
-        patterns: &Patterns,
-        shards: &[Phrases],
-        watch: &Watch,
-    ) -> Result<Fit> {
-        let blim = &self.blim;
+    pub fn fit(&self, data: &Prepared, watch: &Watch) -> Result<Fit> {
+        let (blim, patterns) = (&self.blim, &data.patterns);
+        let shards = &data.shards(blim.states.len());
         let likelihood = Likelihood { blim, shards };
-        let summit = if self.method == Method::MaximumLikelihood {
+        let maximum = if self.method == Method::MaximumLikelihood {
             self.climb(&likelihood, watch)?
         } else {
             let shards = patterns.shards(blim.states.len());
@@ -70,9 +58,9 @@ impl Candidate {
             )?
         };
 
-        let logs = likelihood.log_marginals(&summit.best.probe.point, watch)?;
+        let logs = likelihood.log_marginals(&maximum.best.evaluation.point, watch)?;
         let mut fit = Fit {
-            summit,
+            maximum,
             log_likelihood: 0.0,
             g2: 0.0,
             x2: 0.0,
@@ -88,22 +76,36 @@ impl Candidate {
         Ok(fit)
     }
 
-    fn climb(&self, model: &impl Model, watch: &Watch) -> Result<Summit> {
+    fn climb(&self, model: &impl Model, watch: &Watch) -> Result<Maximum> {
         let start = |number| self.start(number);
         if !self.barrier {
-            return em::fit(model, &self.rules, self.starts, start, self.stopping, watch);
+            return em::fit(
+                model,
+                &self.rules,
+                self.search.starts,
+                start,
+                self.search.stopping,
+                watch,
+            );
         }
         let mut rules = self.rules.clone();
         rules.penalty = 0.01;
-        let mut summit = em::fit(model, &rules, self.starts, start, self.stopping, watch)?;
-        while rules.penalty > 1e-8 && summit.best.stop != Stop::Impossible {
+        let mut maximum = em::fit(
+            model,
+            &rules,
+            self.search.starts,
+            start,
+            self.search.stopping,
+            watch,
+        )?;
+        while rules.penalty > 1e-8 && maximum.best.stop != Stop::Impossible {
             rules.penalty /= 10.0;
-            let resume = |_| summit.best.probe.point.clone();
-            let mut next = em::fit(model, &rules, 1, resume, self.stopping, watch)?.best;
-            next.iterations += summit.best.iterations;
-            summit.best = next;
+            let resume = |_| maximum.best.evaluation.point.clone();
+            let mut next = em::fit(model, &rules, 1, resume, self.search.stopping, watch)?.best;
+            next.iterations += maximum.best.iterations;
+            maximum.best = next;
         }
-        Ok(summit)
+        Ok(maximum)
     }
 
     pub(super) fn start(&self, number: usize) -> Vec<f64> {
@@ -130,7 +132,7 @@ impl Candidate {
                 )
             }
             _ => {
-                let mut random = stream(self.seed, number as u64);
+                let mut random = stream(self.search.seed, number as u64);
                 // Low rates find the best maximum more often, but some tests do have high ones.
                 let reach = if number.is_multiple_of(3) { 1.0 } else { 0.5 };
                 let rates =

@@ -9,13 +9,13 @@ use rand_distr::Binomial;
 use rayon::prelude::*;
 
 use super::block::{BLOCK, Block};
-use super::expect::{Assign, Counting, shards};
+use super::expect::{Assign, Counting};
 use super::joint::sweep;
 use super::state_prior::StatePrior;
-use super::{Blim, Candidate, Patterns};
+use super::{Blim, Candidate, Prepared};
 use crate::em::Tally;
-use crate::phrases::Phrases;
 use crate::posterior::{CHAINS, Draws};
+use crate::products::Products;
 use crate::rates::Rules;
 use crate::replicates::{Random, stream};
 use crate::{Result, Watch};
@@ -31,13 +31,13 @@ const WARM_UP: usize = 100;
 /// `candidate.warm` is the fit. The chains run until the `watched` rates have mixed.
 pub fn sample(
     candidate: &Candidate,
-    patterns: &Patterns,
+    data: &Prepared,
     watched: &[bool],
     seed: u64,
     watch: &Watch,
 ) -> Result<Draws> {
     let states = candidate.blim.states.len();
-    let shards = shards(patterns, states);
+    let shards = data.shards(states);
     let mut chains = Chain::warmed_up(candidate, &shards, seed, watch)?;
     let mut sweeps = 1;
     loop {
@@ -47,7 +47,7 @@ pub fn sample(
         );
         let least = (draws.independent.iter().zip(watched).filter(|(_, is)| **is))
             .fold(f64::MAX, |least, (&count, _)| least.min(count));
-        let work = CHAINS * KEPT * sweeps * patterns.len() * states;
+        let work = CHAINS * KEPT * sweeps * data.patterns.len() * states;
         if least >= ENOUGH_INDEPENDENT_DRAWS || sweeps >= MOST_SWEEPS_PER_DRAW || work > MOST_WORK {
             return Ok(draws);
         }
@@ -62,11 +62,11 @@ pub fn sample(
 /// A few whole points from the posterior, end to end.
 pub fn sample_models(
     candidate: &Candidate,
-    patterns: &Patterns,
+    data: &Prepared,
     seed: u64,
     watch: &Watch,
 ) -> Result<Vec<f64>> {
-    let shards = shards(patterns, candidate.blim.states.len());
+    let shards = data.shards(candidate.blim.states.len());
     let mut chains = Chain::warmed_up(candidate, &shards, seed, watch)?;
     let values = chains[0].point.len();
     Ok(run(&mut chains, 5, 10, values, watch)?.concat())
@@ -98,7 +98,7 @@ fn run(
 struct Chain<'a> {
     blim: &'a Blim,
     rules: &'a Rules,
-    shards: &'a [Phrases],
+    shards: &'a [Products],
     prior: StatePrior<'a>,
     point: Vec<f64>,
     random: Random,
@@ -107,7 +107,7 @@ struct Chain<'a> {
 impl<'a> Chain<'a> {
     fn warmed_up(
         candidate: &'a Candidate,
-        shards: &'a [Phrases],
+        shards: &'a [Products],
         seed: u64,
         watch: &Watch,
     ) -> Result<Vec<Self>> {

@@ -9,7 +9,7 @@ use fearless_simd::{f64x4, prelude::*};
 use super::Blim;
 use super::block::{BLOCK, Block};
 use super::patterns::unpack;
-use crate::phrases::{Phrases, Word};
+use crate::products::{Factor, Products};
 use crate::{Result, Watch, simd};
 
 /// Products start from 2^HEADROOM, which nearly doubles the range before they underflow.
@@ -21,10 +21,10 @@ pub struct Joint<'a, S: Simd, const LOGS: bool> {
     pub simd: S,
     pub blim: &'a Blim,
     point: &'a [f64],
-    pub phrases: &'a Phrases,
-    /// The block that `words` is multiplied out for.
+    pub products: &'a Products,
+    /// The block that `factors` is multiplied out for.
     block: usize,
-    words: Vec<Block<S>>,
+    factors: Vec<Block<S>>,
     /// With `LOGS`, each pattern's greatest term, which is taken out before `exp`.
     peaks: Vec<f64>,
 }
@@ -49,17 +49,17 @@ pub trait Sweep {
 pub fn sweep(
     blim: &Blim,
     point: &[f64],
-    phrases: &Phrases,
+    products: &Products,
     work: impl Sweep,
     watch: &Watch,
 ) -> Result<()> {
     fearless_simd::dispatch!(simd::level(), simd => {
-        let mut joint = Joint::<_, false>::new(simd, blim, point, phrases);
+        let mut joint = Joint::<_, false>::new(simd, blim, point, products);
         let sums = joint.sums(watch)?;
         if sums.iter().fold(true, |all, &sum| all & (sum >= LEAST_MARGINAL)) {
             work.visit(joint, Marginals::of_products(simd, sums), watch)
         } else {
-            let mut joint = Joint::<_, true>::new(simd, blim, point, phrases);
+            let mut joint = Joint::<_, true>::new(simd, blim, point, products);
             joint.find_peaks(watch)?;
             let marginals = Marginals::of_logs(&joint.sums(watch)?, &joint.peaks);
             work.visit(joint, marginals, watch)
@@ -103,28 +103,28 @@ impl Marginals {
 
 impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
     #[inline(always)]
-    fn new(simd: S, blim: &'a Blim, point: &'a [f64], phrases: &'a Phrases) -> Self {
-        let words = Vec::with_capacity(phrases.dictionary.len());
+    fn new(simd: S, blim: &'a Blim, point: &'a [f64], products: &'a Products) -> Self {
+        let factors = Vec::with_capacity(products.dictionary.len());
         Self {
             simd,
             blim,
             point,
-            phrases,
+            products,
             block: usize::MAX,
-            words,
+            factors,
             peaks: Vec::new(),
         }
     }
 
     #[inline(always)]
     fn find_peaks(&mut self, watch: &Watch) -> Result<()> {
-        let phrases = self.phrases;
-        let mut peaks = vec![f64::MIN; phrases.weights.len()];
+        let products = self.products;
+        let mut peaks = vec![f64::MIN; products.weights.len()];
         for block in 0..self.blim.blocks() {
             watch.check()?;
             let tables = self.tables(block);
-            for (peak, words) in peaks.iter_mut().zip(phrases.iter()) {
-                *peak = peak.max(tables.product(words).greatest());
+            for (peak, factors) in peaks.iter_mut().zip(products.iter()) {
+                *peak = peak.max(tables.product(factors).greatest());
             }
         }
         self.peaks = peaks;
@@ -134,18 +134,18 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
     /// Runs backwards, so that the second sweep finds its first block ready.
     #[inline(always)]
     fn sums(&mut self, watch: &Watch) -> Result<Vec<f64>> {
-        let phrases = self.phrases;
-        let mut parts = vec![f64x4::splat(self.simd, 0.0); phrases.weights.len()];
+        let products = self.products;
+        let mut parts = vec![f64x4::splat(self.simd, 0.0); products.weights.len()];
         for block in (0..self.blim.blocks()).rev() {
             watch.check()?;
             let tables = self.tables(block);
-            for (ending, run) in phrases.runs() {
+            for (ending, run) in products.runs() {
                 let tables = tables.given(ending);
                 let own = parts[run.clone()]
                     .iter_mut()
-                    .zip(phrases.beginnings(run.clone()));
-                for (pattern, (part, words)) in run.zip(own) {
-                    *part += tables.joint(pattern, words).fold();
+                    .zip(products.beginnings(run.clone()));
+                for (pattern, (part, factors)) in run.zip(own) {
+                    *part += tables.joint(pattern, factors).fold();
                 }
             }
         }
@@ -162,13 +162,13 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
         let (simd, blim) = (self.simd, self.blim);
         if std::mem::replace(&mut self.block, block) != block {
             let holders = blim.holders(block);
-            self.words.clear();
-            for word in &self.phrases.dictionary {
-                self.words.push(match *word {
-                    Word::Pair(a, b) => {
-                        multiply::<S, LOGS>(self.words[a as usize], self.words[b as usize])
+            self.factors.clear();
+            for factor in &self.products.dictionary {
+                self.factors.push(match *factor {
+                    Factor::Pair(a, b) => {
+                        multiply::<S, LOGS>(self.factors[a as usize], self.factors[b as usize])
                     }
-                    Word::Single(symbol) => {
+                    Factor::Single(symbol) => {
                         let (item, right) = unpack(symbol);
                         let chances = blim.chances(self.point, item, right);
                         let [lacking, holding] = if LOGS { chances.map(f64::ln) } else { chances };
@@ -192,7 +192,7 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
         let prior = Block::from_array(simd, if LOGS { prior.map(f64::ln) } else { prior });
         Tables {
             prior,
-            words: &self.words,
+            factors: &self.factors,
             peaks: &self.peaks,
         }
     }
@@ -205,33 +205,33 @@ fn multiply<S: Simd, const LOGS: bool>(a: Block<S>, b: Block<S>) -> Block<S> {
 
 pub struct Tables<'a, S: Simd, const LOGS: bool> {
     prior: Block<S>,
-    words: &'a [Block<S>],
+    factors: &'a [Block<S>],
     peaks: &'a [f64],
 }
 
 impl<S: Simd, const LOGS: bool> Tables<'_, S, LOGS> {
     #[inline(always)]
-    fn product(&self, words: &[u32]) -> Block<S> {
+    fn product(&self, factors: &[u32]) -> Block<S> {
         let mut product = self.prior;
-        for &word in words {
-            product = multiply::<S, LOGS>(product, self.words[word as usize]);
+        for &factor in factors {
+            product = multiply::<S, LOGS>(product, self.factors[factor as usize]);
         }
         product
     }
 
-    /// With these words already multiplied in.
+    /// With these factors already multiplied in.
     #[inline(always)]
-    pub fn given(&self, words: &[u32]) -> Self {
+    pub fn given(&self, factors: &[u32]) -> Self {
         Self {
-            prior: self.product(words),
+            prior: self.product(factors),
             ..*self
         }
     }
 
     /// The pattern's joint probability with each state of the block, up to the pattern's scale.
     #[inline(always)]
-    pub fn joint(&self, pattern: usize, words: &[u32]) -> Block<S> {
-        let product = self.product(words);
+    pub fn joint(&self, pattern: usize, factors: &[u32]) -> Block<S> {
+        let product = self.product(factors);
         if LOGS {
             let terms = product
                 .to_array()

@@ -6,20 +6,26 @@ mod diagnose;
 mod expect;
 mod fit;
 mod gibbs;
+mod identification;
 mod joint;
 mod margins;
 mod nearest;
 mod patterns;
+mod prepared;
 mod simulate;
 mod state_prior;
+#[cfg(test)]
+mod tests;
 
 pub use adaptive::{Assessed, Assessment, simulate_assessments};
 pub use diagnose::{Diagnosis, diagnose};
 pub use fit::{Candidate, Fit, Method};
 pub use gibbs::{sample, sample_models};
+pub use identification::{Identification, identify};
 pub use margins::{Margins, Misfit};
 pub use nearest::distances;
 pub use patterns::Patterns;
+pub use prepared::Prepared;
 pub use simulate::{Design, Refit, Simulator, refit};
 
 use block::BLOCK;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Blim, Patterns};
-use crate::em::{Model, Probe};
+use crate::em::{Evaluation, Model};
 use crate::sets::{Set, Sets, has, members};
 use crate::{Result, Watch};
 
@@ -59,10 +59,10 @@ impl Model for Nearest<'_> {
         self.shards.len()
     }
 
-    fn expect(&self, shard: usize, probes: &mut [Probe], watch: &Watch) -> Result<()> {
+    fn expect(&self, shard: usize, evaluations: &mut [Evaluation], watch: &Watch) -> Result<()> {
         let blim = self.blim;
         let (mut nearest, mut logs) = (Vec::new(), Vec::new());
-        for Probe { point, tally } in probes {
+        for Evaluation { point, tally } in evaluations {
             let log_chances: Vec<_> = (0..blim.items.len())
                 .map(|item| {
                     [false, true].map(|right| blim.chances(point, item, right).map(f64::ln))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::phrases::{Phrases, Symbol};
+use crate::products::{Products, Symbol};
 use crate::sets::{Distinct, Set, Sets, has, members, same, size, words_for};
 use crate::{Answer, NO_ANSWER};
 
@@ -82,6 +82,10 @@ impl Patterns {
         }
     }
 
+    pub fn items(&self) -> usize {
+        self.items
+    }
+
     pub fn len(&self) -> usize {
         self.weights.len()
     }
@@ -103,7 +107,7 @@ impl Patterns {
     }
 
     /// Runs of patterns with the same answered items, and the students in each.
-    pub(super) fn booklets(&self) -> impl Iterator<Item = (Range<usize>, f64)> {
+    pub fn booklets(&self) -> impl Iterator<Item = (Range<usize>, f64)> {
         let mut next = 0;
         std::iter::from_fn(move || {
             let first = next;
@@ -124,11 +128,11 @@ impl Patterns {
             .collect()
     }
 
-    /// Cuts each pattern into words of neighbouring items; see [`unpack`] for the symbols.
-    pub(super) fn phrases(&self, shard: Range<usize>) -> Phrases {
+    /// Cuts each pattern into factors of neighbouring items; see [`unpack`] for the symbols.
+    pub(super) fn products(&self, shard: Range<usize>) -> Products {
         let answered: usize = shard.clone().map(|index| size(self.get(index).0)).sum();
-        let span = self.word_span(shard.len(), answered);
-        let word_of: Vec<usize> = (0..self.items).map(|item| item / span).collect();
+        let span = self.factor_span(shard.len(), answered);
+        let factor_of: Vec<usize> = (0..self.items).map(|item| item / span).collect();
         let mut symbols = Vec::with_capacity(answered);
         let mut bounds = vec![0];
         for index in shard.clone() {
@@ -138,24 +142,24 @@ impl Patterns {
             });
             bounds.push(symbols.len());
         }
-        let together = |a: &Symbol, b: &Symbol| word_of[unpack(*a).0] == word_of[unpack(*b).0];
-        let words = bounds
+        let together = |a: &Symbol, b: &Symbol| factor_of[unpack(*a).0] == factor_of[unpack(*b).0];
+        let factors = bounds
             .windows(2)
             .map(|span| symbols[span[0]..span[1]].chunk_by(together));
-        Phrases::new(words.zip(self.weights[shard].iter().copied()))
+        Products::new(factors.zip(self.weights[shard].iter().copied()))
     }
 
-    /// The items per word that should cost least: longer words mean fewer steps per pattern, but
+    /// The items per factor that should cost least: longer ones mean fewer steps per pattern, but
     /// a larger dictionary to multiply out and to keep in the cache.
-    fn word_span(&self, patterns: usize, answered: usize) -> usize {
+    fn factor_span(&self, patterns: usize, answered: usize) -> usize {
         let patterns = patterns as f64;
         let seen = answered as f64 / (patterns * self.items as f64);
         // The effective number of values that one answer takes: 2 to 3, or fewer if mostly missing.
         let variety = 1.0 / ((seen / 2.0).powf(seen) * (1.0 - seen).powf(1.0 - seen));
         let cost = |span: &usize| {
-            let words = self.items.div_ceil(*span) as f64;
-            let steps = patterns * words * (1.0 - (1.0 - seen).powi(*span as i32));
-            let entries = words * variety.powi(*span as i32).min(patterns);
+            let factors = self.items.div_ceil(*span) as f64;
+            let steps = patterns * factors * (1.0 - (1.0 - seen).powi(*span as i32));
+            let entries = factors * variety.powi(*span as i32).min(patterns);
             let cache_misses = (1.0 - 128.0 / entries).max(0.0);
             steps * (1.0 + 0.5 * cache_misses) + 3.0 * entries
         };

@@ -5,9 +5,8 @@ use std::ops::Range;
 use rand::{Rng, RngExt};
 use rand_distr::weighted::WeightedAliasIndex;
 
-use super::expect::shards;
 use super::patterns::Counter;
-use super::{Blim, Candidate, Margins, Misfit, Patterns};
+use super::{Blim, Candidate, Margins, Misfit, Prepared};
 use crate::em::Stop;
 use crate::replicates::{self, Random};
 use crate::sets::{Set, Sets, has, words_for};
@@ -68,7 +67,7 @@ impl<'a> Simulator<'a> {
     }
 
     /// New answers from the students of `design`.
-    pub fn like(&self, design: &Design, random: &mut Random, watch: &Watch) -> Result<Patterns> {
+    pub fn like(&self, design: &Design, random: &mut Random, watch: &Watch) -> Result<Prepared> {
         let items = self.blim.items.len();
         let mut counter = Counter::new(items);
         let mut pattern = vec![0; 2 * words_for(items)];
@@ -87,7 +86,7 @@ impl<'a> Simulator<'a> {
                 counter.add(&pattern, weight);
             }
         }
-        Ok(counter.finish().sorted())
+        Ok(Prepared::new(&counter.finish()))
     }
 }
 
@@ -122,14 +121,18 @@ pub fn refit(
 ) -> Result<Vec<Vec<Refit>>> {
     replicates::run(numbers, seed, watch, |number, random| {
         let simulator = &simulators[number as usize % simulators.len()];
-        let patterns = simulator.like(design, random, watch)?;
-        let shards = shards(&patterns, simulator.blim.states.len());
+        let data = simulator.like(design, random, watch)?;
         let refit = |candidate: &Candidate| {
-            let fit = candidate.fit_shards(&patterns, &shards, watch)?;
-            let (best, mut misfit) = (fit.summit.best, Misfit::default());
+            let fit = candidate.fit(&data, watch)?;
+            let (best, mut misfit) = (fit.maximum.best, Misfit::default());
             if with_misfit {
-                misfit =
-                    Margins::new(&candidate.blim, &best.probe.point, &patterns, watch)?.misfit();
+                misfit = Margins::new(
+                    &candidate.blim,
+                    &best.evaluation.point,
+                    &data.patterns,
+                    watch,
+                )?
+                .misfit();
             }
             Ok(Refit {
                 log_likelihood: fit.log_likelihood,
@@ -138,7 +141,7 @@ pub fn refit(
                 converged: best.stop == Stop::Converged,
                 misfit,
                 point: if with_point {
-                    best.probe.point
+                    best.evaluation.point
                 } else {
                     Vec::new()
                 },

@@ -1,11 +1,11 @@
 //! One start's way to a maximum, as a machine that is handed one E-step at a time.
 //!
 //! The EM step serves as a scaled gradient for a quasi-Newton method. Both work on square roots of
-//! probabilities, in which a maximum at 0 or 1 is an ordinary summit and not a slow slide. A trial
+//! probabilities, in which a maximum at 0 or 1 is an ordinary maximum and not a slow slide. A trial
 //! point is kept only if the objective does not fall; failing that, the plain EM step is taken.
 
 use super::curvature::{Curvature, dot};
-use super::{Estimate, Probe, Stop, Stopping};
+use super::{Estimate, Evaluation, Stop, Stopping};
 use crate::rates::Rules;
 
 /// Plain EM steps at the start, which let it choose the basin.
@@ -33,14 +33,14 @@ enum Trial {
 pub struct Climb<'a> {
     rules: &'a Rules,
     stopping: Stopping,
-    best: Probe,
+    best: Evaluation,
     objective: f64,
     iterations: usize,
     trial: Trial,
     /// Accepted steps in a row that gained, and promised, less than the tolerance.
     quiet: usize,
     /// How far a revival goes; it shrinks whenever one fails.
-    boldness: f64,
+    revival_size: f64,
     /// Multiplies the quasi-Newton step while the objective bends upwards.
     momentum: f64,
     /// How many EM steps the quasi-Newton step is worth.
@@ -53,7 +53,7 @@ pub struct Climb<'a> {
     /// the quasi-Newton step.
     position: Vec<f64>,
     slope: Vec<f64>,
-    compliance: Vec<f64>,
+    inverse_information: Vec<f64>,
     direction: Vec<f64>,
     /// The step that led to the best point, and how far the slope fell along it.
     last_step: Vec<f64>,
@@ -74,7 +74,7 @@ fn from_root(root: f64) -> f64 {
 }
 
 impl<'a> Climb<'a> {
-    pub fn new(rules: &'a Rules, stopping: Stopping, start: &Probe) -> Self {
+    pub fn new(rules: &'a Rules, stopping: Stopping, start: &Evaluation) -> Self {
         let zeros = || vec![0.0; start.point.len()];
         Self {
             rules,
@@ -84,15 +84,15 @@ impl<'a> Climb<'a> {
             iterations: 0,
             trial: Trial::Em,
             quiet: 0,
-            boldness: 0.01,
+            revival_size: 0.01,
             momentum: 1.0,
             reach: 1.0,
-            curvature: Curvature::new(start.point.len()),
+            curvature: Curvature::new(start.point.len(), 1.0),
             image: zeros(),
             evidence: zeros(),
             position: zeros(),
             slope: zeros(),
-            compliance: zeros(),
+            inverse_information: zeros(),
             direction: zeros(),
             last_step: zeros(),
             fall: zeros(),
@@ -101,17 +101,17 @@ impl<'a> Climb<'a> {
 
     pub fn finish(self, stop: Stop) -> Estimate {
         Estimate {
-            probe: self.best,
+            evaluation: self.best,
             objective: self.objective,
             iterations: self.iterations,
             stop,
         }
     }
 
-    /// Takes the E-step at the last trial point, and leaves the next trial point in `probe`.
-    pub fn advance(&mut self, probe: &mut Probe) -> Option<Stop> {
+    /// Takes the E-step at the last trial point, and leaves the next trial point in `evaluation`.
+    pub fn advance(&mut self, evaluation: &mut Evaluation) -> Option<Stop> {
         self.iterations += 1;
-        let objective = probe.tally.log_likelihood + self.rules.log_prior(&probe.point);
+        let objective = evaluation.tally.log_likelihood + self.rules.log_prior(&evaluation.point);
         if self.iterations == 1 && !objective.is_finite() {
             self.best.tally.log_likelihood = f64::NEG_INFINITY;
             return Some(Stop::Impossible);
@@ -121,7 +121,7 @@ impl<'a> Climb<'a> {
             return Some(Stop::StepFailed);
         }
         let next = if objective >= self.objective {
-            std::mem::swap(&mut self.best, probe);
+            std::mem::swap(&mut self.best, evaluation);
             let gain = objective - std::mem::replace(&mut self.objective, objective);
             self.after_success(gain)
         } else {
@@ -132,9 +132,9 @@ impl<'a> Climb<'a> {
         };
         self.trial = trial;
         match trial {
-            Trial::Em => probe.point.copy_from_slice(&self.image),
-            Trial::Leap(length) => self.leap(length, &mut probe.point),
-            Trial::Revival => self.revive(&mut probe.point),
+            Trial::Em => evaluation.point.copy_from_slice(&self.image),
+            Trial::Leap(length) => self.leap(length, &mut evaluation.point),
+            Trial::Revival => self.revive(&mut evaluation.point),
         }
         (self.iterations >= self.stopping.max_iterations).then_some(Stop::IterationLimit)
     }
@@ -147,7 +147,8 @@ impl<'a> Climb<'a> {
     fn after_success(&mut self, gain: f64) -> Option<Trial> {
         let em_promise = self.survey();
         self.direction.copy_from_slice(&self.slope);
-        self.curvature.solve(&mut self.direction, &self.compliance);
+        self.curvature
+            .solve(&mut self.direction, &self.inverse_information);
         let promise = dot(&self.slope, &self.direction);
         self.reach = promise / em_promise.max(f64::MIN_POSITIVE);
 
@@ -189,7 +190,7 @@ impl<'a> Climb<'a> {
                 Some(Trial::Em)
             }
             Trial::Revival => {
-                self.boldness /= 10.0;
+                self.revival_size /= 10.0;
                 Some(Trial::Em)
             }
             // The fall was no more than rounding.
@@ -204,7 +205,7 @@ impl<'a> Climb<'a> {
     /// Takes the M-step from the best point, learns from the step that led there, and returns
     /// about twice the gain that EM is sure of.
     fn survey(&mut self) -> f64 {
-        let Probe { point, tally } = &self.best;
+        let Evaluation { point, tally } = &self.best;
         let rates = self.rules.rates.len();
         self.image.copy_from_slice(point);
         (self.rules).maximise(
@@ -231,16 +232,16 @@ impl<'a> Climb<'a> {
             em_promise += slope * (there - here);
             self.last_step[index] = here - std::mem::replace(&mut self.position[index], here);
             self.fall[index] = std::mem::replace(&mut self.slope[index], slope) - slope;
-            self.compliance[index] = if slope == 0.0 {
+            self.inverse_information[index] = if slope == 0.0 {
                 0.0
             } else {
                 1.0 / information.max(1e-100)
             };
         }
         if self.iterations > 1 && self.trial != Trial::Revival {
-            let is_concave = self
-                .curvature
-                .learn(&self.last_step, &self.fall, &self.compliance);
+            let is_concave =
+                self.curvature
+                    .learn(&self.last_step, &self.fall, &self.inverse_information);
             self.momentum = if is_concave { 1.0 } else { 2.0 * self.momentum };
         }
         em_promise
@@ -280,14 +281,14 @@ impl<'a> Climb<'a> {
                 } else {
                     (1.0 - here, 1.0 - there, -1.0)
                 };
-                // Only a value below `boldness * growth` is lifted; this tests that without dividing.
-                if self.boldness * (there - here) <= here * there {
+                // Only a value below `revival_size * growth` is lifted; this tests that without dividing.
+                if self.revival_size * (there - here) <= here * there {
                     return (0.0, 0.0);
                 }
                 let growth = 1.0 - here / there;
                 (
-                    sign * self.boldness * growth,
-                    evidence * self.boldness * growth * growth,
+                    sign * self.revival_size * growth,
+                    evidence * self.revival_size * growth * growth,
                 )
             },
         )

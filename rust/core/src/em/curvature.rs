@@ -13,6 +13,7 @@ pub struct Curvature {
     inverse_products: [f64; MEMORY],
     remembered: usize,
     stretch: f64,
+    least_stretch: f64,
 }
 
 #[inline(always)]
@@ -37,7 +38,8 @@ fn add_multiple(into: &mut [f64], factor: f64, of: &[f64]) {
 }
 
 impl Curvature {
-    pub fn new(dimension: usize) -> Self {
+    /// An EM step is never too long, so for it `least_stretch` is 1.
+    pub fn new(dimension: usize, least_stretch: f64) -> Self {
         let memory = MEMORY.min(dimension);
         Self {
             dimension,
@@ -46,6 +48,7 @@ impl Curvature {
             inverse_products: [0.0; MEMORY],
             remembered: 0,
             stretch: 1.0,
+            least_stretch,
         }
     }
 
@@ -60,9 +63,13 @@ impl Curvature {
 
     /// Learns from a step and the fall in slope along it; false if the objective bent upwards.
     #[inline(always)]
-    pub fn learn(&mut self, step: &[f64], fall: &[f64], compliance: &[f64]) -> bool {
+    pub fn learn(&mut self, step: &[f64], fall: &[f64], inverse_information: &[f64]) -> bool {
         let product = dot(step, fall);
-        let norm: f64 = fall.iter().zip(compliance).map(|(y, c)| y * y * c).sum();
+        let norm: f64 = fall
+            .iter()
+            .zip(inverse_information)
+            .map(|(y, c)| y * y * c)
+            .sum();
         if !(product > 0.0 && norm > 0.0) {
             return false;
         }
@@ -71,14 +78,14 @@ impl Curvature {
         pair[..self.dimension].copy_from_slice(step);
         pair[self.dimension..].copy_from_slice(fall);
         self.inverse_products[slot] = 1.0 / product;
-        self.stretch = (product / norm).clamp(1.0, MOST_STRETCH);
+        self.stretch = (product / norm).clamp(self.least_stretch, MOST_STRETCH);
         self.remembered += 1;
         true
     }
 
-    /// Turns a slope into the step to the summit of the remembered quadratic.
+    /// Turns a slope into the step to the maximum of the remembered quadratic.
     #[inline(always)]
-    pub fn solve(&self, slope: &mut [f64], compliance: &[f64]) {
+    pub fn solve(&self, slope: &mut [f64], inverse_information: &[f64]) {
         let slots = (self.remembered.saturating_sub(self.memory)..self.remembered)
             .map(|age| age % self.memory);
         let pair = |slot: usize| {
@@ -90,8 +97,8 @@ impl Curvature {
             shares[slot] = self.inverse_products[slot] * dot(step, slope);
             add_multiple(slope, -shares[slot], fall);
         }
-        for (value, compliance) in slope.iter_mut().zip(compliance) {
-            *value *= compliance * self.stretch;
+        for (value, inverse_information) in slope.iter_mut().zip(inverse_information) {
+            *value *= inverse_information * self.stretch;
         }
         for slot in slots {
             let (step, fall) = pair(slot);

@@ -5,6 +5,7 @@
 
 mod climb;
 mod curvature;
+mod gradient;
 #[cfg(test)]
 mod tests;
 
@@ -15,6 +16,7 @@ use crate::{Result, Watch};
 use climb::Climb;
 
 pub(crate) use curvature::dot;
+pub use gradient::{Ascent, Slope, ascend};
 
 /// What an E-step finds at one point.
 #[derive(Clone, Debug, Default)]
@@ -51,12 +53,12 @@ impl Tally {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Probe {
+pub struct Evaluation {
     pub point: Vec<f64>,
     pub tally: Tally,
 }
 
-impl Probe {
+impl Evaluation {
     pub fn new(point: Vec<f64>, rates: usize) -> Self {
         let tally = Tally::new(rates, point.len() - rates);
         Self { point, tally }
@@ -70,20 +72,22 @@ pub trait Model: Sync {
 
     fn shards(&self) -> usize;
 
-    /// Adds the shard's expected counts and log-likelihood to each probe's tally.
-    fn expect(&self, shard: usize, probes: &mut [Probe], watch: &Watch) -> Result<()>;
+    /// Adds the shard's expected counts and log-likelihood to each evaluation's tally.
+    fn expect(&self, shard: usize, evaluations: &mut [Evaluation], watch: &Watch) -> Result<()>;
 }
 
 /// The E-step over all shards. Sums run in shard order, whatever the number of threads.
-pub fn expect(model: &impl Model, probes: &mut [Probe], watch: &Watch) -> Result<()> {
+pub fn expect(model: &impl Model, evaluations: &mut [Evaluation], watch: &Watch) -> Result<()> {
     const VALUES_IN_MEMORY: usize = 1 << 22;
     watch.check()?;
-    probes.iter_mut().for_each(|probe| probe.tally.clear());
+    evaluations
+        .iter_mut()
+        .for_each(|evaluation| evaluation.tally.clear());
     if model.shards() == 1 {
-        return model.expect(0, probes, watch);
+        return model.expect(0, evaluations, watch);
     }
-    let blank = probes.to_vec();
-    let values: usize = blank.iter().map(|probe| probe.point.len()).sum();
+    let blank = evaluations.to_vec();
+    let values: usize = blank.iter().map(|evaluation| evaluation.point.len()).sum();
     let batch = (VALUES_IN_MEMORY / values).clamp(8, 256);
     for first in (0..model.shards()).step_by(batch) {
         let parts: Vec<_> = (first..model.shards().min(first + batch))
@@ -95,8 +99,8 @@ pub fn expect(model: &impl Model, probes: &mut [Probe], watch: &Watch) -> Result
             })
             .collect::<Result<_>>()?;
         for part in &parts {
-            for (probe, share) in probes.iter_mut().zip(part) {
-                probe.tally.absorb(&share.tally);
+            for (evaluation, share) in evaluations.iter_mut().zip(part) {
+                evaluation.tally.absorb(&share.tally);
             }
         }
     }
@@ -109,6 +113,15 @@ pub struct Stopping {
     pub tolerance: f64,
     /// The most E-steps that one start may take.
     pub max_iterations: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Search {
+    /// Keep guess + slip <= 1.
+    pub monotone: bool,
+    pub starts: usize,
+    pub seed: u64,
+    pub stopping: Stopping,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -124,7 +137,7 @@ pub enum Stop {
 #[derive(Clone, Debug)]
 pub struct Estimate {
     /// The point, and the E-step at that very point.
-    pub probe: Probe,
+    pub evaluation: Evaluation,
     pub objective: f64,
     pub iterations: usize,
     pub stop: Stop,
@@ -132,7 +145,7 @@ pub struct Estimate {
 
 /// The best of several climbs, and how the others compare.
 #[derive(Clone, Debug)]
-pub struct Summit {
+pub struct Maximum {
     pub best: Estimate,
     /// How many starts reached the best objective.
     pub agreeing: usize,
@@ -142,7 +155,7 @@ pub struct Summit {
 
 /// Half the 95% point of chi-square with one degree of freedom.
 const NOT_REJECTED: f64 = 1.92;
-const SAME_SUMMIT: f64 = 0.005;
+const SAME_MAXIMUM: f64 = 0.005;
 
 /// Climbs from `starts` points, made as they are needed, and keeps the highest.
 pub fn fit<M: Model>(
@@ -152,7 +165,7 @@ pub fn fit<M: Model>(
     start: impl Fn(usize) -> Vec<f64> + Sync,
     stopping: Stopping,
     watch: &Watch,
-) -> Result<Summit> {
+) -> Result<Maximum> {
     let climb_group = |first: usize| {
         let points = (first..starts.min(first + M::SIDE_BY_SIDE)).map(&start);
         climb_together(model, rules, points, stopping, watch)
@@ -172,13 +185,13 @@ pub fn fit<M: Model>(
     // plausible first start and not from a random one.
     let highest = (estimates.iter().map(|estimate| estimate.objective)).fold(f64::MIN, f64::max);
     let within = |margin: f64| move |estimate: &&Estimate| estimate.objective >= highest - margin;
-    let is_best = within(SAME_SUMMIT.min(10.0 * stopping.tolerance));
+    let is_best = within(SAME_MAXIMUM.min(10.0 * stopping.tolerance));
     let winner = (estimates.iter().position(|estimate| is_best(&estimate))).unwrap_or(0);
-    let best = &estimates[winner].probe;
+    let best = &estimates[winner].evaluation;
     let disagreement = (estimates.iter().filter(within(NOT_REJECTED)))
         .flat_map(|rival| {
             rival
-                .probe
+                .evaluation
                 .point
                 .iter()
                 .zip(&best.point)
@@ -188,8 +201,8 @@ pub fn fit<M: Model>(
         .fold(0.0, |widest, ((theirs, ours), _)| {
             f64::max(widest, (theirs - ours).abs())
         });
-    let agreeing = estimates.iter().filter(within(SAME_SUMMIT)).count();
-    Ok(Summit {
+    let agreeing = estimates.iter().filter(within(SAME_MAXIMUM)).count();
+    Ok(Maximum {
         best: estimates.swap_remove(winner),
         agreeing,
         disagreement,
@@ -203,18 +216,18 @@ fn climb_together(
     stopping: Stopping,
     watch: &Watch,
 ) -> Result<Vec<Estimate>> {
-    let mut probes: Vec<_> = points
-        .map(|point| Probe::new(point, rules.rates.len()))
+    let mut evaluations: Vec<_> = points
+        .map(|point| Evaluation::new(point, rules.rates.len()))
         .collect();
-    let mut climbs: Vec<_> = (probes.iter().enumerate())
-        .map(|(number, probe)| (number, Climb::new(rules, stopping, probe)))
+    let mut climbs: Vec<_> = (evaluations.iter().enumerate())
+        .map(|(number, evaluation)| (number, Climb::new(rules, stopping, evaluation)))
         .collect();
-    let mut estimates = vec![None; probes.len()];
-    while !probes.is_empty() {
-        expect(model, &mut probes, watch)?;
-        for lane in (0..probes.len()).rev() {
-            if let Some(stop) = climbs[lane].1.advance(&mut probes[lane]) {
-                probes.swap_remove(lane);
+    let mut estimates = vec![None; evaluations.len()];
+    while !evaluations.is_empty() {
+        expect(model, &mut evaluations, watch)?;
+        for lane in (0..evaluations.len()).rev() {
+            if let Some(stop) = climbs[lane].1.advance(&mut evaluations[lane]) {
+                evaluations.swap_remove(lane);
                 let (number, climb) = climbs.swap_remove(lane);
                 estimates[number] = Some(climb.finish(stop));
             }

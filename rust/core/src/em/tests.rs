@@ -47,9 +47,9 @@ impl Model for Mixture {
         self.outcomes.len()
     }
 
-    fn expect(&self, shard: usize, probes: &mut [Probe], _: &Watch) -> Result<()> {
+    fn expect(&self, shard: usize, evaluations: &mut [Evaluation], _: &Watch) -> Result<()> {
         let [count, first, second] = self.outcomes[shard];
-        for Probe { point, tally } in probes {
+        for Evaluation { point, tally } in evaluations {
             let (yes, no) = (point[0] * first, (1.0 - point[0]) * second);
             tally.log_likelihood += count * (2.0 * (yes + no)).ln();
             tally.rates[0].yes += count * yes / (yes + no);
@@ -67,9 +67,9 @@ fn slow_progress_is_not_taken_for_convergence() {
         let found = climb(&mixture, start, 500);
         assert_eq!(found.stop, Stop::Converged);
         assert!(
-            (found.probe.point[0] - 0.7).abs() < 1e-3,
+            (found.evaluation.point[0] - 0.7).abs() < 1e-3,
             "from {start}: {:?}",
-            found.probe.point
+            found.evaluation.point
         );
     }
 }
@@ -77,7 +77,7 @@ fn slow_progress_is_not_taken_for_convergence() {
 #[test]
 fn a_rate_that_starts_at_nearly_zero_comes_back() {
     let found = climb(&Mixture::with_maximum_at(0.3, 0.02), 1e-10, 500);
-    assert!((found.probe.point[0] - 0.3).abs() < 1e-4);
+    assert!((found.evaluation.point[0] - 0.3).abs() < 1e-4);
 }
 
 #[test]
@@ -112,10 +112,10 @@ impl Model for Faulty {
         1
     }
 
-    fn expect(&self, _: usize, probes: &mut [Probe], watch: &Watch) -> Result<()> {
+    fn expect(&self, _: usize, evaluations: &mut [Evaluation], watch: &Watch) -> Result<()> {
         (0..self.mixture.shards())
-            .try_for_each(|shard| self.mixture.expect(shard, probes, watch))?;
-        for Probe { point, tally } in probes {
+            .try_for_each(|shard| self.mixture.expect(shard, evaluations, watch))?;
+        for Evaluation { point, tally } in evaluations {
             let Count { yes, no } = tally.rates[0];
             if self.swaps_counts {
                 tally.rates[0] = Count { yes: no, no: yes };
@@ -137,4 +137,44 @@ fn a_falling_or_undefined_step_is_no_convergence() {
         };
         assert_eq!(climb(&faulty, 0.6, 500).stop, Stop::StepFailed);
     }
+}
+
+/// Rosenbrock's valley, upside down, with its top at (1, 1).
+fn ridge(point: &[f64], sign: f64) -> Result<Slope> {
+    let (x, bend) = (point[0], point[1] - point[0] * point[0]);
+    Ok(Slope {
+        objective: -(1.0 - x).powi(2) - 100.0 * bend * bend,
+        gradient: vec![
+            sign * (2.0 * (1.0 - x) + 400.0 * x * bend),
+            sign * -200.0 * bend,
+        ],
+        information: vec![100.0; 2],
+    })
+}
+
+#[test]
+fn the_gradient_driver_climbs_a_curved_ridge_and_notices_a_wrong_gradient() {
+    let stopping = Stopping {
+        tolerance: 1e-10,
+        max_iterations: 1000,
+    };
+    let climb = |sign| {
+        ascend(
+            |point| ridge(point, sign),
+            vec![-1.2, 1.0],
+            stopping,
+            &Watch::default(),
+        )
+        .unwrap()
+    };
+    assert_eq!(
+        (climb(1.0).stop, climb(-1.0).stop),
+        (Stop::Converged, Stop::StepFailed)
+    );
+    assert!(
+        climb(1.0)
+            .point
+            .iter()
+            .all(|value| (value - 1.0).abs() < 1e-4)
+    );
 }

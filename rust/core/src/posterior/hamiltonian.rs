@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
 use super::{CHAINS, Draws, variance};
-use crate::em::{self, Model, Probe};
+use crate::em::{self, Evaluation, Model};
 use crate::rates::Rules;
 use crate::replicates::Random;
 use crate::{Result, Watch};
@@ -55,15 +55,15 @@ impl Particle {
         self.rates.copy_from_slice(moved);
     }
 
-    fn measure(&mut self, probe: &Probe, rules: &Rules) {
-        self.log_density = probe.tally.log_likelihood;
+    fn measure(&mut self, evaluation: &Evaluation, rules: &Rules) {
+        self.log_density = evaluation.tally.log_likelihood;
         for (at, rule) in rules.rates.iter().enumerate() {
             self.slopes[at] = 0.0;
             if !rule.is_fixed() {
                 let (rate, shape) = (self.rates[at], rule.log_density_shape());
                 let (below, above) = (rate - rule.lower, rule.upper - rate);
                 self.log_density += shape.log_likelihood(rate) + (below * above).ln();
-                self.slopes[at] = rule.logit_slope(rate, probe.tally.rates[at] + shape)
+                self.slopes[at] = rule.logit_slope(rate, evaluation.tally.rates[at] + shape)
                     + (above - below) / (rule.upper - rule.lower);
             }
         }
@@ -74,7 +74,7 @@ struct Sampler<'a, M> {
     model: &'a M,
     rules: &'a Rules,
     chains: Vec<Particle>,
-    probes: Vec<Probe>,
+    evaluations: Vec<Evaluation>,
     /// Per rate, about its posterior SD in logits; and the step, as a share of that.
     scales: Vec<f64>,
     step: f64,
@@ -90,13 +90,13 @@ impl<M: Model> Sampler<'_, M> {
         let steps: Vec<f64> = self.scales.iter().map(|scale| scale * step).collect();
         let mut moved = self.chains.clone();
         for _ in 0..(PATH / self.step).clamp(2.0, MOST_STEPS).round() as usize {
-            for (particle, probe) in moved.iter_mut().zip(&mut self.probes) {
+            for (particle, evaluation) in moved.iter_mut().zip(&mut self.evaluations) {
                 particle.push(&steps);
-                particle.drift(&steps, self.rules, &mut probe.point);
+                particle.drift(&steps, self.rules, &mut evaluation.point);
             }
-            em::expect(self.model, &mut self.probes, watch)?;
-            for (particle, probe) in moved.iter_mut().zip(&self.probes) {
-                particle.measure(probe, self.rules);
+            em::expect(self.model, &mut self.evaluations, watch)?;
+            for (particle, evaluation) in moved.iter_mut().zip(&self.evaluations) {
+                particle.measure(evaluation, self.rules);
                 particle.push(&steps);
             }
         }
@@ -137,8 +137,8 @@ pub fn sample(
     watch: &Watch,
 ) -> Result<Draws> {
     let (rates, count) = (rules.start_at(fit.iter().copied()), fit.len());
-    let mut probe = Probe::new(rates.clone(), count);
-    em::expect(model, std::slice::from_mut(&mut probe), watch)?;
+    let mut evaluation = Evaluation::new(rates.clone(), count);
+    em::expect(model, std::slice::from_mut(&mut evaluation), watch)?;
     let mut start = Particle {
         logits: (rules.rates.iter().zip(&rates))
             .map(|(rule, &rate)| rule.logit_of(rate))
@@ -148,10 +148,10 @@ pub fn sample(
         rates,
         log_density: 0.0,
     };
-    start.measure(&probe, rules);
+    start.measure(&evaluation, rules);
     // To begin with, the scale that a rate would have if every state were seen.
     let seen = |at: usize| {
-        let counts = probe.tally.rates[at] + rules.rates[at].prior;
+        let counts = evaluation.tally.rates[at] + rules.rates[at].prior;
         (1.0 / (counts.yes + 1.0) + 1.0 / (counts.no + 1.0)).sqrt()
     };
     let mut sampler = Sampler {
@@ -159,7 +159,7 @@ pub fn sample(
         rules,
         chains: vec![start; CHAINS],
         scales: (0..count).map(seen).collect(),
-        probes: vec![probe; CHAINS],
+        evaluations: vec![evaluation; CHAINS],
         step: 0.3,
     };
     for moves in WARM_UP {

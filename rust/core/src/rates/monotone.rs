@@ -8,26 +8,16 @@
 use std::collections::VecDeque;
 
 use super::{Pair, Rule};
+use crate::sets::components;
 
 /// Groups the pairs that share a parameter, directly or through others.
 pub fn link(mut pairs: Vec<Pair>, parameters: usize) -> Vec<Vec<Pair>> {
     pairs.sort_unstable();
     pairs.dedup();
-    let mut parent: Vec<usize> = (0..parameters).collect();
-    let root = |parent: &mut [usize], mut node: usize| {
-        while parent[node] != node {
-            parent[node] = parent[parent[node]];
-            node = parent[node];
-        }
-        node
-    };
-    for pair in &pairs {
-        let (guess, slip) = (root(&mut parent, pair.guess), root(&mut parent, pair.slip));
-        parent[slip] = guess;
-    }
+    let group_of = components(parameters, pairs.iter().map(|pair| (pair.guess, pair.slip)));
     let mut groups = vec![Vec::new(); parameters];
     for pair in pairs {
-        groups[root(&mut parent, pair.guess)].push(pair);
+        groups[group_of[pair.guess]].push(pair);
     }
     groups.retain(|group| !group.is_empty());
     groups

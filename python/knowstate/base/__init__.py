@@ -1,0 +1,1 @@
+"""Errors, limits, labels and bit sets, which everything else uses."""

@@ -1,0 +1,128 @@
+"""Running a model's rates along a log."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from knowstate import _core
+from knowstate.base import limits
+from knowstate.base.errors import InputError, Option, listing
+from knowstate.base.labels import JOINER, Array, texts
+from knowstate.bkt.rates import PARTS, Rates, Strata
+from knowstate.data.logs.log import Log
+from knowstate.data.logs.reading import read_log
+from knowstate.options.reading import Source
+
+
+class Rows(NamedTuple):
+    """Each row's answer and, per part that varies, its stratum."""
+
+    correct: Array
+    strata: list[Array | None]
+
+
+class Application(NamedTuple):
+    """A model's rates, laid out for one log."""
+
+    log: Log
+    rows: Rows
+    tables: list[Array]
+    #: The rows that fall back, by what the model lacks for them.
+    unseen: dict[str, int]
+
+    @classmethod
+    def of(cls, rates: Rates, log: Log, strata: Strata | None = None) -> "Application":
+        strata = strata or Strata.of(log, rates.columns)
+        tables, lacking = rates.of_strata(log.skill.labels, strata.classes)
+        of_row = {
+            "skill": log.skill.codes,
+            **{part.keyword: own for part, own in zip(PARTS, strata.of_row, strict=True)},
+        }
+        unseen = {kind: int(new[of_row[kind]].sum()) for kind, new in lacking.items() if new.any()}
+        return cls(log, Rows(log.correct, strata.of_row), tables, unseen)
+
+    def trace(self, wanted: Literal["beliefs", "predictions", "smoothed"]) -> "_core.Traced":
+        log = self.log
+        traced = log.histories().trace(self.rows, self.tables, wanted)
+        if (row := traced["impossible"]) is not None:
+            student, skill = (
+                listing(column.take([row]).values()) for column in (log.student, log.skill)
+            )
+            raise InputError(
+                f"{log.where(row)}: this answer of student {student} is impossible under the rates "
+                f"of skill {skill}, as some are exactly 0 or 1; allow the rates some room"
+            )
+        return traced
+
+    def chances(self) -> Array:
+        """Rows x the chance of a wrong answer and of a right one, each exact near 0."""
+        traced = self.trace("predictions")
+        return traced["values"][:, list(map(traced["columns"].index, ("p_wrong", "p_correct")))]
+
+    def predictions(self, smoothed: bool) -> pd.DataFrame:
+        traced = self.trace("smoothed" if smoothed else "predictions")
+        frame = pd.DataFrame(traced["values"], self.log.index, traced["columns"], copy=False)
+        del frame["p_wrong"]
+        frame.attrs["unseen"] = self.unseen
+        return frame
+
+    def mastery(self) -> pd.DataFrame:
+        log, traced = self.log, self.trace("beliefs")
+        order = np.lexsort(
+            [column.codes[traced["last_row"]] for column in (log.skill, log.student)]
+        )
+        rows = traced["last_row"][order]
+        columns = {
+            "student": log.student.take(rows).values(),
+            "skill": log.skill.take(rows).values(),
+            "mastery": traced["known"][order],
+            "practices": traced["practices"][order],
+        }
+        frame = pd.DataFrame(columns)
+        frame.attrs["unseen"] = self.unseen
+        return frame
+
+
+def apply(rates: Rates, source: Source) -> Application:
+    """To a user's log, which must have some of the model's skills."""
+    log, skills = read_log(source), rates.skills
+    joined = [skill for skill in texts(skills) if JOINER in skill]
+    if joined and log.answer_number is not None:
+        raise InputError(
+            f"the model has rates for the joined skill {listing(joined)}, but the log lists skills "
+            "one by one; refit, or keep them joined by reading it with ",
+            Option("separator", "none"),
+        )
+    applied = Application.of(rates, log)
+    if applied.unseen.get("skill") == len(log):
+        raise InputError(
+            f"the model has none of the log's skills: it has {listing(skills, 4)}, and the log "
+            f"{listing(log.skill.labels, 4)}; name the column that holds the model's with ",
+            Option("skill"),
+            f" from {listing(log.table.names, 40)}",
+        )
+    return applied
+
+
+def simulate(rates: Rates, design: Source, seed: int) -> pd.DataFrame:
+    log, rows, tables, _ = apply(rates, design)
+    answers, known = log.histories().simulate(rows, tables, limits.seed_of(seed))
+    return replace(log, correct=answers).to_frame(*filter(None, rates.columns)).assign(known=known)
+
+
+def full_design(rates: Rates, students: int, practices: int) -> pd.DataFrame:
+    """A log in which everyone practises every skill."""
+    if any(rates.variants):
+        raise InputError(
+            "rates that vary by class need a design: a log with the columns of classes"
+        )
+    shape = (
+        limits.whole("students", students),
+        len(rates.skills),
+        limits.whole("practices", practices),
+    )
+    limits.within("numbers in one result", 4.0 * np.prod(shape, dtype=float))
+    student, skill, _ = np.indices(shape, np.int32).reshape(3, -1)
+    return pd.DataFrame({"student": student, "skill": rates.skills[skill], "correct": 1})

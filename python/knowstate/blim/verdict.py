@@ -1,0 +1,91 @@
+"""What is said of a fitted structure."""
+
+from typing import Any
+
+from knowstate.base.errors import counted, listing
+from knowstate.blim.estimate import Estimate
+from knowstate.blim.parameters import RATES
+from knowstate.estimation import flags
+from knowstate.options.blim import METHODS
+from knowstate.output.summary import Summary, reading_notes
+
+
+def cannot_test(reason: str) -> str:
+    return f"Whether the structure fits cannot be tested: {reason}."
+
+
+def judge(fit: Estimate, p_value: float, test: str) -> str:
+    evidence = f"({test} p = {p_value:.2g})"
+    if p_value > 0.05:
+        return f"The structure fits: the answers give no reason to reject it {evidence}."
+    if (fit.binding & (fit.setup.rules.upper < 1)).any():
+        return (
+            f"The structure does not fit these answers under these caps {evidence}. Raise the caps "
+            "that bind, to see whether they or the structure are at fault."
+        )
+    return f"The structure does not fit these answers {evidence}. Revise it, or compare others."
+
+
+def facts(fit: Estimate) -> dict[str, Any]:
+    students, freedom = fit.responses.students, fit.degrees_of_freedom
+    return {
+        "students": students if students % 1 else int(students),
+        "items": len(fit.structure.items),
+        "states": len(fit.structure),
+        "log-likelihood": fit.log_likelihood,
+        "G2": fit.g2,
+        "X2": fit.x2,
+        "parameters": f"{fit.rank:,} identified of {fit.parameters:,}",
+        "degrees of freedom": freedom if freedom < 10**15 else "over 1e15",
+        "AIC": fit.aic,
+        "BIC": fit.bic,
+        "search": f"{fit.stop_reason} after {counted(fit.iterations, 'step')}; "
+        f"{fit.starts_agreeing} of {counted(fit.setup.search.starts, 'start')} got this far",
+    }
+
+
+def doubts(fit: Estimate) -> list[str]:
+    """What is doubtful about the estimates, and what to do about it."""
+    lines = []
+    if fit.stop_reason == "iteration limit":
+        lines.append("The search did not converge. Raise max_iterations.")
+    if fit.stop_reason == "step failed":
+        lines.append("The search did not converge: a step lowered the likelihood.")
+    if fit.starts_agreeing == 1 < fit.setup.search.starts:
+        lines.append(
+            "Only one start reached this likelihood, so a higher one may exist. Try more starts."
+        )
+    lines += flags.explain(fit._flags, fit.structure.items, "item", flags.OF_RATES)
+    if flags.any_of(flags.of_kind(fit._flags, flags.ABOVE_HALF)).any():
+        lines.append(
+            "High rates can make a wrong structure fit. Use compare to try rival structures under "
+            "falling caps."
+        )
+    open_ones = fit.unidentified
+    names = [f"the {rate} of {listing(open_ones[rate])}" for rate in RATES if open_ones[rate]]
+    if states := len(open_ones["probability"]):
+        names.append(f"the probability of {counted(states, 'state')}")
+    if names:
+        lines.append(
+            f"Unidentified: {'; '.join(names)}. Other values fit as well, however many students "
+            "there are. Fix or tie such rates to settle them."
+        )
+    if not fit.identification.exact:
+        lines.append("The rank counts the answers as complete; with those missing it may be lower.")
+    lines += reading_notes(fit.responses.notes, fit.responses.dropped)
+    return lines + reading_notes(fit.structure.notes)
+
+
+def describe(fit: Estimate) -> Summary:
+    if fit.untestable:
+        verdict = cannot_test(fit.untestable)
+    elif fit.p_value is None:
+        verdict = (
+            "Whether the structure fits is untested: chi-square does not apply, as "
+            f"{fit.chi_square_objection}. Run the bootstrap to find out."
+        )
+    else:
+        verdict = judge(fit, fit.p_value, "chi-square")
+    title = f"Knowledge structure, fitted by {METHODS[fit.setup.method]}"
+    tables = {"Items": fit.items, "Likeliest states": fit.likeliest_states()}
+    return Summary(title, facts(fit), [verdict, *doubts(fit)], tables)

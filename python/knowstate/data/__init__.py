@@ -1,0 +1,1 @@
+"""Logs, responses and structures, each with its readers."""

@@ -1,1 +1,0 @@
-"""What the tables that users bring mean, and the format of saved models."""

@@ -1,0 +1,1 @@
+"""Figures. They need the `plot` extra, and touch none of matplotlib's global state."""

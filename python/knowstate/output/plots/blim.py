@@ -1,0 +1,109 @@
+"""Figures of fitted structures."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from knowstate.base.labels import Array, positions
+from knowstate.output.plots.canvas import BLUE, GREY, RED, legend, literal, panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_TICKS = 60
+
+
+def _name_ticks(axis: Any, labels: Sequence[Any], **style: Any) -> None:
+    places = range(0, len(labels), -(-len(labels) // MOST_TICKS))
+    axis.set_ticks(places, [literal(labels[place], 20) for place in places], **style)
+
+
+def plot_rates(
+    items: pd.DataFrame, caps: Array | None = None, unidentified: Array | None = None
+) -> "Figure":
+    figure, axes = panels(
+        1, 2, (8, 2 + 0.2 * min(len(items), MOST_TICKS)), sharey=True, sharex=True
+    )
+    rows, keys = np.arange(len(items)), {}
+    for number, (panel, rate) in enumerate(zip(axes, ("slip", "guess"), strict=True)):
+        is_open = np.zeros(len(items), bool) if unidentified is None else unidentified[number]
+        if f"{rate}_low" in items:
+            keys["interval"] = panel.hlines(
+                rows, items[f"{rate}_low"], items[f"{rate}_high"], color=BLUE, alpha=0.5, lw=2
+            )
+        if caps is not None and (capped := caps[number] < 1).any():
+            [keys["cap"]] = panel.plot(
+                caps[number][capped], rows[capped], "|", color=RED, ms=14, mew=1.5
+            )
+        [keys["estimate"]] = panel.plot(
+            items[rate][~is_open], rows[~is_open], "o", color=BLUE, ms=5, clip_on=False
+        )
+        if is_open.any():
+            [keys["unidentified"]] = panel.plot(
+                items[rate][is_open], rows[is_open], "o", color=GREY, mfc="white", clip_on=False
+            )
+        panel.axvline(0.5, color=GREY, ls=":", lw=1)
+        panel.grid(axis="y", alpha=0.2)
+        panel.set_xlabel(rate)
+    axes[0].set(xlim=(0, max(0.55, axes[0].get_xlim()[1])), ylim=(len(items) - 0.5, -0.5))
+    _name_ticks(axes[0].yaxis, items.index.tolist())
+    legend(figure, keys.values(), keys)
+    return figure
+
+
+def plot_residuals(pairs: pd.DataFrame, items: Sequence[Any]) -> "Figure":
+    grid = np.full((len(items), len(items)), np.nan)
+    first, second = (positions(pairs.index.get_level_values(level), items) for level in (0, 1))
+    grid[second, first] = pairs["residual"]
+    figure, [panel] = panels(1, 1, (6.5, 5.5))
+    image = panel.imshow(grid, cmap="RdBu_r", vmin=-3, vmax=3, interpolation="nearest")
+    figure.colorbar(image, extend="both", shrink=0.7, label="covariance beyond the model, in SDs")
+    _name_ticks(panel.xaxis, items, rotation=90, fontsize=8)
+    _name_ticks(panel.yaxis, items, fontsize=8)
+    return figure
+
+
+def plot_distribution(draws: Array, observed: float, p_value: float) -> "Figure":
+    figure, [panel] = panels(1, 1, (6, 3))
+    panel.hist(draws, 40, color=BLUE, alpha=0.6)
+    line = panel.axvline(observed, color=RED)
+    title = "cannot be tested" if np.isnan(p_value) else f"p = {p_value:.2g}"
+    panel.set(xlabel="misfit, in SDs", ylabel="replicates", title=title)
+    legend(figure, [line], ["the data"])
+    return figure
+
+
+def plot_bounds(table: pd.DataFrame, names: Sequence[Any], criterion: str) -> "Figure":
+    figure, axes = panels(1, 2, (8, 3.6))
+    table = table.assign(
+        behind=table[criterion] - table.groupby("bound")[criterion].transform("min")
+    )
+    titles = {"g2": "G²", "behind": f"{criterion.upper()} behind the best"}
+    for panel, (column, title) in zip(axes, titles.items(), strict=True):
+        own = [table[[each == name for each in table["candidate"]]] for name in names]
+        lines = [
+            panel.plot([f"{bound:g}" for bound in rows["bound"]], rows[column])[0] for rows in own
+        ]
+        panel.set(xlabel="bound on slip and guess", ylabel=title)
+    legend(figure, lines, names)
+    return figure
+
+
+def plot_mastery(mastery: pd.DataFrame) -> "Figure":
+    values = mastery.to_numpy()
+    items = np.argsort(-values.mean(axis=0), kind="stable")
+    figure, [panel] = panels(1, 1, (8, 5))
+    image = panel.imshow(
+        values[np.argsort(-values.mean(axis=1))][:, items],
+        cmap="Blues",
+        vmin=0,
+        vmax=1,
+        aspect="auto",
+        interpolation="nearest",
+    )
+    figure.colorbar(image, label="probability of mastery")
+    _name_ticks(panel.xaxis, mastery.columns[items].tolist(), rotation=90)
+    panel.set_ylabel("students, strongest first")
+    return figure

@@ -1,0 +1,162 @@
+"""The saved format, as docs/saving.md describes it.
+
+Files that were saved by a release must open in every later one. So never change what a field
+means; a new field needs a default and a new version, and anything else a migration too.
+"""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+VERSION = 2
+
+Label = str | int | float | bool
+Chance = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=0, lt=2**53)]
+LogLikelihood = Annotated[float, Meta(le=1e-6)]
+
+
+class Part(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class Saved(Part, tag_field="kind"):
+    pass
+
+
+class Envelope(Struct):
+    """What every version starts with."""
+
+    format: Literal["knowstate"]
+    version: int
+
+
+class Rules(Part):
+    #: Per rate, per item or skill: lower, upper, prior yes, prior no.
+    table: dict[str, list[tuple[Chance, Chance, Amount, Amount]]]
+    #: Per rate, per item or skill: the position of the first that it is tied to.
+    ties: dict[str, list[Count]]
+    monotone: bool
+    starts: int
+    seed: int
+    tolerance: float
+    max_iterations: int
+    options: list[tuple[str, str]]
+
+
+class SkillTable(Part):
+    #: The sets of skills that solve an item, and that item's position.
+    ways: list[str]
+    owners: list[Count]
+    #: Per skill: itself and all that it needs.
+    needs: list[str]
+
+
+class Skills(Part):
+    names: list[Label]
+    certain: list[str]
+    possible: list[str]
+    table: SkillTable | None = None
+
+
+class Structure(Saved, tag="structure"):
+    items: list[Label]
+    named: bool
+    states: list[str]
+    skills: Skills | None
+    notes: list[str]
+
+
+class BlimModel(Saved, tag="blim model"):
+    structure: Structure
+    slip: list[Chance]
+    guess: list[Chance]
+    probability: list[Chance]
+
+
+class BlimFit(Saved, tag="blim fit"):
+    model: BlimModel
+    rules: Rules
+    method: Literal["ml", "md", "mdml"]
+    solver: Literal["exact", "barrier"]
+    patterns: list[str]
+    counts: list[Amount]
+    notes: list[str]
+    dropped: dict[str, Count]
+    evidence: dict[str, list[Amount]]
+    log_likelihood: LogLikelihood
+    g2: Amount
+    x2: Amount
+    iterations: Count
+    stop_reason: Literal["converged", "iteration limit", "step failed"]
+    starts_agreeing: Count
+    #: Per pattern, which may then be repeated.
+    weights: list[Amount] | None = None
+
+
+class AdaptiveTest(Saved, tag="adaptive test"):
+    model: BlimModel | BlimFit
+    confidence: Chance
+    max_items: Count
+    answers: list[tuple[Label, bool]]
+
+
+class Variant(Part):
+    column: str
+    #: Per stratum: its skill's position, its class, and its rates.
+    skills: list[Count]
+    classes: list[Label | None]
+    rates: dict[str, list[Chance]]
+
+
+class BktModel(Saved, tag="bkt model"):
+    skills: list[Label]
+    rates: dict[str, list[Chance]]
+    fallback: dict[str, Chance]
+    by_group: Variant | None
+    by_item: Variant | None
+    by_resource: Variant | None
+    notes: tuple[str, ...] = ()
+
+
+class Checks(Part):
+    log_likelihood: list[LogLikelihood]
+    standard_errors: list[tuple[Chance, Chance, Chance, Chance, Chance]]
+    curve_chi_square: list[Amount]
+    curve_stretches: list[Count]
+    curve_gap: list[Chance]
+
+
+class BktFit(Saved, tag="bkt fit"):
+    model: BktModel
+    rules: Rules
+    priors_are_learned: bool
+    shrinkage: dict[str, Amount]
+    log_likelihood: LogLikelihood
+    evidence: dict[str, list[Amount]]
+    #: For the rates that vary: per stratum.
+    class_evidence: dict[str, list[Amount]]
+    #: Per skill: students, answers, right answers.
+    sizes: list[tuple[Count, Count, Count]]
+    #: Per skill: iterations, whether it converged, how far the starts disagree.
+    climbs: list[tuple[Count, bool, Chance]]
+    notes: list[str]
+    checks: Checks | None = None
+    #: Log-likelihood and answers, where scoring each answer once changes them.
+    scored: tuple[LogLikelihood, Count] | None = None
+    #: Whether some skill stopped for that, and not at the iteration limit.
+    step_failed: bool = False
+
+
+class Tracker(Saved, tag="tracker"):
+    model: BktModel | BktFit
+    #: Student, skill, known, unknown, and the exponent of the smaller.
+    beliefs: list[tuple[str, str, Chance, Chance, Annotated[int, Meta(gt=-(2**30), lt=2**30)]]]
+
+
+class File(Part):
+    format: Literal["knowstate"]
+    version: int
+    written_by: str
+    content: Structure | BlimModel | BlimFit | AdaptiveTest | BktModel | BktFit | Tracker

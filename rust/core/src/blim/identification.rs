@@ -1,0 +1,224 @@
+//! Which parameters the data could ever determine.
+//!
+//! The pattern probabilities are the state probabilities times an invertible noise matrix. Undoing
+//! that matrix leaves a sparse Jacobian of the same rank, with a row per set of items: a state's
+//! probability is a unit column, a guess moves probability from each state that lacks the item to
+//! that state with the item, and a slip does the reverse. So the rank is exact, and no pattern is
+//! ever listed.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashMap;
+use rand::{RngExt, seq::SliceRandom};
+
+use super::{Blim, Candidate, Patterns};
+use crate::gram::{Entry, Gram};
+use crate::replicates::{Random, stream};
+use crate::sets::{has, members};
+use crate::{Result, Watch};
+
+/// The most entries of the Jacobian that are held at once. Tests take few, to reach that path.
+const ENTRIES: usize = if cfg!(test) { 20 } else { 4_000_000 };
+/// The most parameters for which incomplete booklets are analysed together.
+const MOST_WITH_BOOKLETS: usize = 2_500;
+
+pub struct Identification {
+    /// The number of free parameters that the data can determine.
+    pub rank: usize,
+    /// A change in every rate and probability, in general position, that no data could detect.
+    pub drift: Vec<f64>,
+    /// False if the structure is too large to account for the missing answers: `rank` may be less.
+    pub exact: bool,
+}
+
+/// At a random interior point. A set of items is known by the sum of its items' random keys.
+struct Jacobian<'a> {
+    blim: &'a Blim,
+    is_free: Vec<bool>,
+    keys: Vec<u64>,
+    weights: Vec<f64>,
+    /// Per item, how much undoing its noise magnifies a move.
+    gains: Vec<f64>,
+}
+
+impl Jacobian<'_> {
+    fn state_keys(&self, items: &[usize]) -> Vec<u64> {
+        let key = |state| {
+            let held = items.iter().filter(|&&item| has(state, item));
+            held.fold(0u64, |sum, &item| sum.wrapping_add(self.keys[item]))
+        };
+        self.blim.states.iter().map(key).collect()
+    }
+
+    /// Per state and item: the state, and the entry in the row that the item's noise moves it to.
+    fn moves(&self, items: &[usize], keys: &[u64]) -> impl Iterator<Item = (usize, Entry)> {
+        (self.blim.states.iter().zip(keys).enumerate()).flat_map(move |(state, (set, &key))| {
+            items.iter().map(move |&item| {
+                let rates = self.blim.items[item];
+                let (row, column) = if has(set, item) {
+                    (key.wrapping_sub(self.keys[item]), rates.slip)
+                } else {
+                    (key.wrapping_add(self.keys[item]), rates.guess)
+                };
+                let value = self.weights[state] * self.gains[item];
+                (state, Entry { row, column, value })
+            })
+        })
+    }
+
+    /// The states' own columns can undo any move between states, so only the other rows count.
+    fn of_one_booklet(
+        &self,
+        items: &[usize],
+        random: &mut Random,
+        watch: &Watch,
+    ) -> Result<(usize, Vec<f64>)> {
+        let keys = self.state_keys(items);
+        // Per distinct key: the states that share it, and how their summed probability changes.
+        let mut known: HashMap<u64, (f64, f64)> = HashMap::new();
+        keys.iter()
+            .for_each(|&key| known.entry(key).or_default().0 += 1.0);
+        let mut gram = Gram::new(self.is_free.clone());
+        let parts = (keys.len() * items.len()).div_ceil(ENTRIES) as u64;
+        for part in 0..parts {
+            let entries = self.moves(items, &keys).map(|(_, entry)| entry);
+            gram.add(
+                entries
+                    .filter(|entry| entry.row % parts == part && !known.contains_key(&entry.row))
+                    .collect(),
+                watch,
+            )?;
+        }
+        let (rank, mut drift) = gram.into_rank_and_null_vector(random, watch)?;
+
+        // States that these items cannot tell apart may also trade probability among themselves.
+        let trades: Vec<f64> = keys.iter().map(|_| random.random()).collect();
+        let mut change =
+            |key: u64, amount: f64| known.get_mut(&key).map(|(_, total)| *total += amount);
+        for (state, entry) in self
+            .moves(items, &keys)
+            .filter(|(_, entry)| drift[entry.column] != 0.0)
+        {
+            change(keys[state], entry.value * drift[entry.column]);
+            change(entry.row, -entry.value * drift[entry.column]);
+        }
+        for (&key, trade) in keys.iter().zip(&trades) {
+            change(key, -trade);
+        }
+        drift.extend(
+            keys.iter()
+                .zip(trades)
+                .map(|(key, trade)| trade + known[key].1 / known[key].0),
+        );
+        Ok((rank + known.len() - 1, drift))
+    }
+
+    fn of_booklets(
+        &self,
+        booklets: &[Vec<usize>],
+        random: &mut Random,
+        watch: &Watch,
+    ) -> Result<(usize, Vec<f64>)> {
+        let (rates, states) = (self.is_free.len(), self.blim.states.len());
+        let mut gram = Gram::new([self.is_free.clone(), vec![true; states]].concat());
+        let (mut done, mut rank_before) = (0, 0);
+        loop {
+            let end = booklets.len().min(2 * done + 16);
+            for items in &booklets[done..end] {
+                let keys = self.state_keys(items);
+                let own = (keys.iter().zip(rates..)).map(|(&row, column)| Entry {
+                    row,
+                    column,
+                    value: 1.0,
+                });
+                let moves = self.moves(items, &keys).flat_map(|(state, to)| {
+                    [
+                        to,
+                        Entry {
+                            row: keys[state],
+                            value: -to.value,
+                            ..to
+                        },
+                    ]
+                });
+                gram.add(own.chain(moves).collect(), watch)?;
+            }
+            let (rank, drift) = gram.clone().into_rank_and_null_vector(random, watch)?;
+            // Scattered blanks make thousands of booklets. Stop once twice as many add nothing.
+            let is_full = drift.iter().all(|&change| change == 0.0);
+            if end == booklets.len() || is_full || (end > 200 && rank == rank_before) {
+                return Ok((rank - 1, drift));
+            }
+            (done, rank_before) = (end, rank);
+        }
+    }
+}
+
+pub fn identify(
+    Candidate { blim, rules, .. }: &Candidate,
+    patterns: &Patterns,
+    watch: &Watch,
+) -> Result<Identification> {
+    let random = &mut stream(0, 0);
+    let rates: Vec<f64> = (rules.rates.iter())
+        .map(|rule| {
+            if rule.is_fixed() {
+                rule.lower
+            } else {
+                random.random_range(0.05..0.4)
+            }
+        })
+        .collect();
+    let jacobian = Jacobian {
+        blim,
+        is_free: rules.rates.iter().map(|rule| !rule.is_fixed()).collect(),
+        keys: blim.items.iter().map(|_| random.random()).collect(),
+        weights: blim
+            .states
+            .iter()
+            .map(|_| random.random_range(0.5..1.5))
+            .collect(),
+        gains: blim
+            .items
+            .iter()
+            .map(|item| 1.0 / (1.0 - rates[item.slip] - rates[item.guess]))
+            .collect(),
+    };
+    // Where fixed rates sum to 1 the noise cannot be undone: the item is as good as unseen.
+    let telling = |first: usize| {
+        members(patterns.get(first).0).filter(|&item| jacobian.gains[item].abs() < 1e12)
+    };
+    let mut firsts: Vec<usize> = patterns
+        .booklets()
+        .map(|(booklet, _)| booklet.start)
+        .collect();
+    let mut is_seen = vec![false; blim.items.len()];
+    firsts
+        .iter()
+        .flat_map(|&first| telling(first))
+        .for_each(|item| is_seen[item] = true);
+    let seen: Vec<usize> = (0..blim.items.len())
+        .filter(|&item| is_seen[item])
+        .collect();
+
+    let is_whole = firsts
+        .iter()
+        .any(|&first| telling(first).count() == seen.len());
+    let is_small = rates.len() + blim.states.len() <= MOST_WITH_BOOKLETS;
+    let (rank, drift) = if is_whole || !is_small {
+        jacobian.of_one_booklet(&seen, random, watch)?
+    } else {
+        firsts.shuffle(random);
+        firsts.sort_by_cached_key(|&first| Reverse(telling(first).count()));
+        let booklets: Vec<_> = firsts
+            .into_iter()
+            .map(|first| telling(first).collect())
+            .collect();
+        jacobian.of_booklets(&booklets, random, watch)?
+    };
+    Ok(Identification {
+        rank,
+        drift,
+        exact: is_whole || is_small,
+    })
+}
