@@ -150,7 +150,7 @@ def test_any_edit_gives_a_usable_result_or_an_input_error(tmp_path_factory, data
     "folder", sorted({path.parent for path in SAVED}), ids=lambda path: path.name
 )
 def test_a_saved_fit_with_every_variant_predicts_as_its_release_did(folder):
-    rows = pd.read_csv(folder / "predictions.csv", float_precision="round_trip")
+    rows = pd.read_csv(folder / "predictions.csv")
     predicted = ks.load(folder / "bkt-variants.json").predict(rows.iloc[:, :6], smoothed=True)
     pd.testing.assert_frame_equal(predicted, rows.iloc[:, 6:], rtol=1e-12, atol=0)
 

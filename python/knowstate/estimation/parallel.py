@@ -50,7 +50,9 @@ def gather(
         try:
             with suppress(BrokenExecutor):
                 for number, task in enumerate(tasks):
-                    futures[executor.submit(_on_threads, workers.threads or 1, task)] = number
+                    futures[executor.submit(partial(_on_threads, workers.threads or 1, task))] = (
+                        number
+                    )
                 for future in as_completed(futures):
                     results[futures[future]] = future.result()
                     on_result()
