@@ -7,6 +7,7 @@ from importlib.metadata import version
 import calibration
 import calibration_tracing
 import findings
+import individual
 import pandas as pd
 import peers
 import survey
@@ -21,11 +22,13 @@ SPEED = [
     peers.tracing,
     peers.variants,
     peers.assessment,
+    individual.individual_speed,
 ]
 SPEED += [survey.blim_shapes, survey.tracing_shapes, survey.kernels, survey.files, survey.scale]
-FINDINGS = [findings.recovery, findings.worked_examples, findings.priors]
+FINDINGS = [findings.recovery, findings.worked_examples, findings.priors, individual.individual]
 CALIBRATION = [calibration.structures, calibration.wrong_structures]
 CALIBRATION += [calibration_tracing.tracing_verdicts, calibration_tracing.tracing_intervals]
+CALIBRATION += [individual.individual_verdicts]
 
 
 def draw(ratios):

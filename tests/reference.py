@@ -5,7 +5,7 @@ from itertools import combinations, product
 import knowstate as ks
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+from scipy.special import expit, logit, logsumexp
 
 
 def log_of(*histories, skill="s"):
@@ -184,3 +184,49 @@ def rates_of(model):
 
 def slips_and_guesses(model):
     return model.items[["slip", "guess"]].to_numpy().T
+
+
+def individual_tutor(students, skills, items, practices, seed, ability_slope=1.0):
+    """A log with interleaved skills, and the abilities and difficulties behind it."""
+    random = np.random.default_rng(seed)
+    ability, easiness = random.normal(size=students), random.normal(0, 0.7, (skills, items))
+    known, rows = np.zeros((students, skills), bool), []
+    lift = ability_slope * ability
+
+    def rates(ease, lift):
+        guess = expit(-1.2 + ease + 0.5 * lift)
+        return expit(-0.5 + ease + lift), guess, (1 - guess) * expit(-2 - 0.5 * ease - 0.5 * lift)
+
+    for practice, skill in product(range(practices), range(skills)):
+        item = random.integers(items, size=students)
+        initial, guess, slip = rates(easiness[skill, item], lift)
+        known[:, skill] |= random.random(students) < (
+            expit(-1.5 + 0.7 * lift) if practice else initial
+        )
+        right = random.random(students) < np.where(known[:, skill], 1 - slip, guess)
+        columns = {"student": range(students), "skill": skill, "item": skill * items + item}
+        rows.append(pd.DataFrame(columns | {"correct": right.astype(int)}))
+    initial, guess, slip = rates(np.append(easiness, 0), 0)
+    first = logit(guess + initial * (1 - slip - guess))
+    return pd.concat(rows, ignore_index=True), ability, first[-1] - first[:-1]
+
+
+def individual_likelihood(logits, rows):
+    """Of one student, without drift or features: a sum over abilities and all paths of knowing."""
+    grid = (np.arange(8) - 3.5) * 0.7235
+    weights, total = np.exp(-(grid**2) / 2) / np.exp(-(grid**2) / 2).sum(), 0
+    for (ability, weight), path in product(
+        zip(grid, weights, strict=True), product([0, 1], repeat=len(rows))
+    ):
+        chance, earlier = weight, {}
+        for (skill, item, correct), known in zip(rows, path, strict=True):
+            effects = [logits["overall"], logits["skills"][skill], logits["items"][item]]
+            initial, learn, guess, slip, forget = expit(
+                np.sum(effects, 0) + np.multiply(logits["ability"], ability)
+            )
+            knowing = {None: initial, 0: learn, 1: 1 - forget}[earlier.get(skill)]
+            right = 1 - slip * (1 - guess) if known else guess
+            chance *= (knowing if known else 1 - knowing) * (right if correct else 1 - right)
+            earlier[skill] = known
+        total += chance
+    return total

@@ -1,6 +1,6 @@
 """The Rust core. It is private: the package checks every argument before calling it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
 
 from numpy.typing import NDArray
@@ -8,6 +8,8 @@ from typing_extensions import disjoint_base
 
 from knowstate.base.bitsets import BitSets
 from knowstate.bkt.evaluation import Predictions
+from knowstate.bkt.individual.logits import Logits, Plan
+from knowstate.bkt.individual.rows import Rows as IndividualRows
 from knowstate.bkt.prediction import Rows
 from knowstate.bkt.problem import Layout, Task
 from knowstate.blim.candidate import Candidate
@@ -19,9 +21,12 @@ _Progress: TypeAlias = Callable[[int], object] | None
 _Entry: TypeAlias = tuple[str, str, float, float, int]
 
 __all__ = [
+    "FEATURES",
     "VERSION",
     "Blim",
     "Histories",
+    "Individual",
+    "IndividualTracker",
     "Prepared",
     "Tracing",
     "Tracker",
@@ -30,6 +35,7 @@ __all__ = [
     "closure",
     "distinct_states",
     "find_delimiter",
+    "fit_individual",
     "fringes",
     "from_clauses",
     "from_skills",
@@ -46,12 +52,14 @@ __all__ = [
     "score",
     "set_threads",
     "threads",
+    "ticks_per_second",
     "transitive_closure",
     "use_vector_level",
     "vector_levels",
 ]
 
 VERSION: str
+FEATURES: list[str]
 
 def threads() -> int | None: ...
 def set_threads(count: int | None) -> None: ...
@@ -230,6 +238,7 @@ class Histories:
     def __new__(cls, student: _Array, skill: _Array, order: _Array | None, skills: int) -> Self: ...
     def sizes(self, answers: _Array) -> dict[str, _Array]: ...
     def moves(self, column: _Array) -> Moves: ...
+    def check_predictions(self, answers: _Array, chances: _Array) -> dict[str, _Array]: ...
     def places(self) -> _Array: ...
     def trace(self, rows: Rows, rates: Sequence[_Array], wanted: str) -> Traced: ...
     def check(
@@ -275,3 +284,59 @@ class Tracker:
     ) -> float: ...
     def _entries(self) -> list[_Entry]: ...
     def _restore(self, entries: list[_Entry]) -> None: ...
+
+@type_check_only
+class FittedIndividual(TypedDict):
+    logits: dict[str, Any]
+    log_likelihood: float
+    iterations: int
+    stop_reason: str
+    effective_parameters: float
+    spreads: _Array
+    skill_covariances: _Array
+    item_covariances: _Array
+
+@type_check_only
+class Predicted(TypedDict):
+    columns: list[str]
+    values: _Array
+
+def fit_individual(log: IndividualRows, plan: Plan) -> FittedIndividual: ...
+def ticks_per_second(time: float) -> float: ...
+
+@final
+class Individual:
+    def __new__(cls, logits: Logits) -> Self: ...
+    def rates(self, skills: _Array, items: _Array) -> _Array: ...
+    def predict(self, log: IndividualRows) -> Predicted: ...
+    def abilities(self, log: IndividualRows) -> dict[str, _Array]: ...
+    def simulate(self, log: IndividualRows, seed: int) -> dict[str, _Array]: ...
+
+@disjoint_base
+class IndividualTracker:
+    def __new__(
+        cls, model: Individual, skills: list[str], items: list[str], features: list[str]
+    ) -> Self: ...
+    def update(
+        self,
+        student: object,
+        skill: object,
+        correct: object,
+        *,
+        item: object = None,
+        time: object = None,
+        features: Mapping[str, float | None] | None = None,
+    ) -> float: ...
+    def mastery(self, student: object, skill: object) -> float: ...
+    def p_correct(
+        self,
+        student: object,
+        skill: object,
+        *,
+        item: object = None,
+        time: object = None,
+        features: Mapping[str, float | None] | None = None,
+    ) -> float: ...
+    def _start_after(self, log: IndividualRows, names: list[str]) -> None: ...
+    def _state(self) -> dict[str, Any]: ...
+    def _restore(self, students: Sequence[object]) -> None: ...

@@ -18,6 +18,10 @@ _KINDS: dict[type, Callable[[Any], Any]] = {
     schema.AdaptiveTest: lambda saved: blim.AdaptiveTest._restored(saved, _restore(saved.model)),
     schema.BktModel: bkt.Model._restored,
     schema.BktFit: bkt.Fit._restored,
+    schema.IndividualFit: bkt.IndividualFit._restored,
+    schema.IndividualTracker: lambda saved: bkt.IndividualTracker._restored(
+        saved, _restore(saved.model)
+    ),
     schema.Tracker: lambda saved: bkt.Tracker._restored(saved, _restore(saved.model)),
 }
 

@@ -5,6 +5,9 @@ from knowstate.bkt.evaluation import Difference, Evaluation
 from knowstate.bkt.evaluation import explain_unseen as explain_unseen
 from knowstate.bkt.family import Family
 from knowstate.bkt.fitting import fit
+from knowstate.bkt.individual.fitting import fit_individual
+from knowstate.bkt.individual.model import IndividualFit
+from knowstate.bkt.individual.tracker import IndividualTracker
 from knowstate.bkt.model import Fit, Model
 from knowstate.bkt.parameters import Regression
 from knowstate.bkt.priors import BECK_CHANG, WEAK
@@ -20,10 +23,13 @@ __all__ = [
     "Evaluation",
     "Family",
     "Fit",
+    "IndividualFit",
+    "IndividualTracker",
     "Model",
     "Regression",
     "Tracker",
     "cross_validate",
     "fit",
+    "fit_individual",
     "from_pybkt",
 ]

@@ -18,7 +18,9 @@ from knowstate.bkt.checks import (
     evidence_flags,
     mastery_flags,
 )
+from knowstate.bkt.evaluation import evaluate
 from knowstate.bkt.parameters import Parameters
+from knowstate.bkt.prediction import Application
 from knowstate.bkt.rates import PART_OF, PARTS, RATES, Variant
 from knowstate.data.logs.log import Log
 from knowstate.estimation import flags
@@ -62,9 +64,19 @@ class Estimate(Parameters, Reportable):
     scored: tuple[float, int]
     #: The log itself; a saved fit leaves it out.
     log: Log | None
+    saved_spread: float | None = None
 
     def _without_log(self) -> Self:
-        return replace(self, log=None)
+        return replace(self, log=None, saved_spread=self.student_spread)
+
+    @lazy
+    def student_spread(self) -> float | None:
+        """As in an evaluation on the fitted log; None if it was saved in format version 1."""
+        if self.log is None:
+            return self.saved_spread
+        return evaluate(
+            self.log, Application.of(self.rates, self.log).chances(), {}, None
+        ).student_spread
 
     def _bounds(self, place: int) -> Array:
         bounds, rules = super()._bounds(place), self.setup.rules

@@ -10,6 +10,7 @@ from knowstate.base import limits
 from knowstate.base.errors import InputError, counted
 from knowstate.base.labels import Array, listed, locate, positions
 from knowstate.data.logs.log import Log
+from knowstate.data.logs.order import order_across_skills
 from knowstate.estimation.criteria import Criteria
 from knowstate.output.plots import bkt as plots
 from knowstate.output.results import Result, immutable, lazy, table
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 METRICS = ("auc", "rmse", "log_loss", "accuracy")
+
+
+#: A student's record says little before so many answers.
+FEWEST_EARLIER = 5
+FIFTHS = ("weakest", "weak", "middle", "strong", "strongest")
 
 
 class Predictions(NamedTuple):
@@ -191,6 +197,50 @@ class Evaluation(Result):
             np.average((ranges["predicted"] - ranges["observed"]).abs(), weights=ranges["answers"])
         )
 
+    def calibration_by_student(self, *, first_attempts: bool = False) -> pd.DataFrame:
+        """Predicted and observed shares of right answers, from the weakest fifth to the strongest.
+
+        An answer's fifth goes by its student's earlier answers, if there are five or more. Going by
+        all of them would make even the true model seem too cautious.
+        """
+        log, scored = self.log, self.log.first_of_answer() & (self.log.correct != NO_ANSWER)
+        order = order_across_skills(log)
+        frame = pd.DataFrame(
+            {
+                "predicted": self._answers.chances[:, 1],
+                "observed": self._answers.right,
+                "student": self._answers.student,
+            }
+        )
+        if order is not None:
+            frame = frame.take(order[scored].argsort(kind="stable"))
+        by_student = frame.groupby("student")["observed"]
+        earlier, right = by_student.cumcount(), by_student.cumsum() - frame["observed"]
+        record = ((right + 1) / (earlier + 2))[earlier >= FEWEST_EARLIER]
+        if first_attempts:
+            record = record[log.histories().places()[scored][record.index] == 0]
+        fifths = ((record.rank() - 0.5) * len(FIFTHS) // max(len(record), 1)).astype(int)
+        groups = frame.loc[record.index, ["predicted", "observed"]].groupby(fifths)
+        return (
+            groups.mean()
+            .assign(answers=groups.size())
+            .rename(FIFTHS.__getitem__)
+            .rename_axis("students")
+        )
+
+    @lazy
+    def student_spread(self) -> float:
+        """The SD of what students add to their predicted chances; 0 if chance could explain it."""
+        chances, right, student, _ = self._answers
+        surplus, variance, count = (
+            np.bincount(student, each)
+            for each in (right - chances[:, 1], chances.prod(axis=1), None)
+        )
+        excess = surplus**2 - variance
+        if excess.sum() <= 3 * np.sqrt(excess @ excess) or count.max() < 2:
+            return 0.0
+        return float(np.sqrt(excess.sum() / (count @ (count - 1.0))))
+
     def versus(self, other: "Evaluation") -> Difference:
         """This evaluation minus another of the same log, with paired standard errors."""
         if not isinstance(other, Evaluation) or not all(
@@ -246,24 +296,26 @@ class Evaluation(Result):
             )
         verdict += reading_notes(self.log.notes, self.log.dropped)
         title = "Evaluation" if self.parameters is not None else "Cross-validation by student"
-        return Summary(
-            title, facts, verdict, {"Overall": self.overall, "Skills": self.skills.iloc[:, :6]}
-        )
+        tables = {"Overall": self.overall, "Skills": self.skills.iloc[:, :6]}
+        if len(fifths := self._fifths()):
+            tables["Calibration, by the student's record so far"] = fifths
+        return Summary(title, facts, verdict, tables)
+
+    def _fifths(self) -> pd.DataFrame:
+        try:
+            return self.calibration_by_student()
+        except InputError:  # The log does not order a student's skills.
+            return pd.DataFrame()
 
     def to_dict(self) -> dict[str, Any]:
         names = (
             "answers auc auc_se auc_objection rmse log_loss accuracy log_likelihood aic bic "
             "calibration_error unseen skills"
         )
-        return self._fields(names) | {"calibration": self.calibration()}
-
-
-def explain_unseen(unseen: dict[str, int]) -> list[str]:
-    return [
-        f"{counted(rows, 'row')} with a new {kind} got "
-        + ("the mean rates of all skills." if kind == "skill" else "the rates of their skill.")
-        for kind, rows in unseen.items()
-    ]
+        return self._fields(names) | {
+            "calibration": self.calibration(),
+            "calibration_by_student": self._fifths(),
+        }
 
 
 def evaluate(
@@ -277,3 +329,15 @@ def evaluate(
         raise InputError("the log holds no answers to score")
     folds = np.zeros(len(log), np.uint32) if folds is None else folds.astype(np.uint32)
     return Evaluation(log, chances, tuple(unseen.items()), parameters, folds)
+
+
+def explain_unseen(unseen: dict[str, int]) -> list[str]:
+    special = {
+        "skill": "with a new skill got the mean rates of all skills",
+        "time": "without a time got the usual gaps",
+    }
+    return [
+        f"{counted(rows, 'row')} "
+        f"{special.get(kind, f'with a new {kind} got the rates of their skill')}."
+        for kind, rows in unseen.items()
+    ]

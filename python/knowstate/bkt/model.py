@@ -70,14 +70,7 @@ class Model(Parameters):
 
         Without a design, each of `students` (100) has `practices` (10) on every skill.
         """
-        if design is None:
-            design = prediction.full_design(
-                self.rates,
-                100 if students is None else students,
-                10 if practices is None else practices,
-            )
-        elif students is not None or practices is not None:
-            raise InputError("a design has its own students and practices; leave them out")
+        design = prediction.design_for(self.rates, design, students, practices)
         return prediction.simulate(self.rates, design, seed)
 
     def tracker(self, log: Source = None) -> Tracker[Self]:
@@ -142,16 +135,8 @@ class Fit(Estimate, Model):
         return found | {"log": read, "verdict": self.describe().verdict}
 
     def _figures(self) -> dict[str, "Figure"]:
-        busiest = self.skills.query("answers > 0")["answers"].nlargest(6).index
-        figures = {
-            "The spread of each rate over the skills": self.plot_parameters(),
-            "Learning curves of the busiest skills": self.plot_learning(busiest),
-        }
-        if self.log is not None:
-            evaluation = self.evaluate(self.log)
-            figures["Observed and fitted performance"] = evaluation.plot_performance(busiest)
-            figures["Calibration on the fitted answers"] = evaluation.plot_calibration()
-        return figures
+        evaluation = None if self.log is None else self.evaluate(self.log)
+        return verdict.skill_figures(self, self.plot_parameters(), evaluation)
 
     def _settings(self) -> Mapping[str, str]:
         return dict(self.setup.settings)

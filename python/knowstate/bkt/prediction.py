@@ -69,41 +69,10 @@ class Application(NamedTuple):
         return frame
 
     def mastery(self) -> pd.DataFrame:
-        log, traced = self.log, self.trace("beliefs")
-        order = np.lexsort(
-            [column.codes[traced["last_row"]] for column in (log.skill, log.student)]
+        traced = self.trace("beliefs")
+        return mastery_table(
+            self.log, traced["last_row"], traced["known"], traced["practices"], self.unseen
         )
-        rows = traced["last_row"][order]
-        columns = {
-            "student": log.student.take(rows).values(),
-            "skill": log.skill.take(rows).values(),
-            "mastery": traced["known"][order],
-            "practices": traced["practices"][order],
-        }
-        frame = pd.DataFrame(columns)
-        frame.attrs["unseen"] = self.unseen
-        return frame
-
-
-def apply(rates: Rates, source: Source) -> Application:
-    """To a user's log, which must have some of the model's skills."""
-    log, skills = read_log(source), rates.skills
-    joined = [skill for skill in texts(skills) if JOINER in skill]
-    if joined and log.answer_number is not None:
-        raise InputError(
-            f"the model has rates for the joined skill {listing(joined)}, but the log lists skills "
-            "one by one; refit, or keep them joined by reading it with ",
-            Option("separator", "none"),
-        )
-    applied = Application.of(rates, log)
-    if applied.unseen.get("skill") == len(log):
-        raise InputError(
-            f"the model has none of the log's skills: it has {listing(skills, 4)}, and the log "
-            f"{listing(log.skill.labels, 4)}; name the column that holds the model's with ",
-            Option("skill"),
-            f" from {listing(log.table.names, 40)}",
-        )
-    return applied
 
 
 def simulate(rates: Rates, design: Source, seed: int) -> pd.DataFrame:
@@ -112,17 +81,62 @@ def simulate(rates: Rates, design: Source, seed: int) -> pd.DataFrame:
     return replace(log, correct=answers).to_frame(*filter(None, rates.columns)).assign(known=known)
 
 
-def full_design(rates: Rates, students: int, practices: int) -> pd.DataFrame:
-    """A log in which everyone practises every skill."""
+def design_for(rates: Rates, design: Source, students: int | None, practices: int | None) -> Source:
+    """The given log, or one in which everyone practises every skill."""
+    if design is not None:
+        if students is not None or practices is not None:
+            raise InputError("a design has its own students and practices; leave them out")
+        return design
     if any(rates.variants):
         raise InputError(
             "rates that vary by class need a design: a log with the columns of classes"
         )
     shape = (
-        limits.whole("students", students),
+        limits.whole("students", 100 if students is None else students),
         len(rates.skills),
-        limits.whole("practices", practices),
+        limits.whole("practices", 10 if practices is None else practices),
     )
     limits.within("numbers in one result", 4.0 * np.prod(shape, dtype=float))
     student, skill, _ = np.indices(shape, np.int32).reshape(3, -1)
     return pd.DataFrame({"student": student, "skill": rates.skills[skill], "correct": 1})
+
+
+def mastery_table(
+    log: Log, last_rows: Array, mastery: Array, practices: Array, unseen: dict[str, int]
+) -> pd.DataFrame:
+    order = np.lexsort([column.codes[last_rows] for column in (log.skill, log.student)])
+    student, skill = (column.take(last_rows[order]).values() for column in (log.student, log.skill))
+    frame = pd.DataFrame(
+        {
+            "student": student,
+            "skill": skill,
+            "mastery": mastery[order],
+            "practices": practices[order],
+        }
+    )
+    frame.attrs["unseen"] = unseen
+    return frame
+
+
+def require_some_skills(skills: pd.Index, log: Log, all_are_new: bool) -> None:
+    joined = [skill for skill in texts(skills) if JOINER in skill]
+    if joined and log.answer_number is not None:
+        raise InputError(
+            f"the model has rates for the joined skill {listing(joined)}, but the log lists skills "
+            "one by one; refit, or keep them joined by reading it with ",
+            Option("separator", "none"),
+        )
+    if all_are_new:
+        raise InputError(
+            f"the model has none of the log's skills: it has {listing(skills, 4)}, and the log "
+            f"{listing(log.skill.labels, 4)}; name the column that holds the model's with ",
+            Option("skill"),
+            f" from {listing(log.table.names, 40)}",
+        )
+
+
+def apply(rates: Rates, source: Source) -> Application:
+    """To a user's log."""
+    applied = Application.of(rates, log := read_log(source))
+    require_some_skills(rates.skills, log, applied.unseen.get("skill") == len(log))
+    return applied

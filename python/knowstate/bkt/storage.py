@@ -82,10 +82,9 @@ def store_fit(fit: Estimate) -> schema.BktFit:
         sizes=_per_skill(fit.sizes),
         climbs=_per_skill(fit.climbs),
         step_failed=fit.stop_reason == "step failed",
+        student_spread=fit.student_spread,
         notes=list(fit.notes),
-        checks=schema.Checks(**{name: own.tolist() for name, own in checks._asdict().items()})
-        if checks
-        else None,
+        checks=schema.Checks(**saving.lists(checks)) if checks else None,
         scored=None if fit.scored == (fit.log_likelihood, fit.sizes.answers.sum()) else fit.scored,
     )
 
@@ -128,4 +127,5 @@ def restore_fit(saved: schema.BktFit) -> dict[str, Any]:
         "checks": checks,
         "scored": saved.scored or (saved.log_likelihood, int(sizes.answers.sum())),
         "log": None,
+        "saved_spread": saved.student_spread,
     }

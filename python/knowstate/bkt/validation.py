@@ -1,6 +1,7 @@
 """Cross-validation by student."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,18 +10,25 @@ from knowstate.base.errors import InputError
 from knowstate.base.labels import Array
 from knowstate.bkt.evaluation import Evaluation, evaluate
 from knowstate.bkt.fitting import fit_log, rules_for
+from knowstate.bkt.individual.fitting import fit_individual_log
 from knowstate.bkt.prediction import Application
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
 from knowstate.estimation import parallel
-from knowstate.options.bkt import FitOptions, ValidationOptions
+from knowstate.options.bkt import FitOptions, IndividualOptions, ValidationOptions
 from knowstate.options.declare import takes
 from knowstate.options.reading import Source
 
 
-def _predict_fold(log: Log, is_test: Array, options: FitOptions) -> tuple[Array, dict[str, int]]:
-    fitted = fit_log(log.take(np.flatnonzero(~is_test)), options, is_fold=True)
-    applied = Application.of(fitted.rates, log.take(np.flatnonzero(is_test)))
+def _predict_fold(
+    log: Log, is_test: Array, options: FitOptions | IndividualOptions
+) -> tuple[Array, dict[str, int]]:
+    train, test = log.take(np.flatnonzero(~is_test)), log.take(np.flatnonzero(is_test))
+    if isinstance(options, IndividualOptions):
+        fitted = fit_individual_log(train, options)
+        rows = fitted._apply(test, is_fold=True)
+        return fitted._chances(rows), rows.unseen
+    applied = Application.of(fit_log(train, options, is_fold=True).rates, test)
     return applied.chances(), applied.unseen
 
 
@@ -31,15 +39,14 @@ def cross_validate(log: Source, options: ValidationOptions) -> Evaluation:
     The same log and `seed` give the same folds, so two results can be compared with `versus`.
     """
     log, folds = read_log(log), options.folds
-    rules_for(log, options)  # A fold may lack a skill, so misspelt skills are caught here.
+    fitting = replace(options, executor=None).for_model("folds", "seed")
+    if isinstance(fitting, FitOptions):
+        rules_for(log, fitting)  # A fold may lack a skill, so misspelt skills are caught here.
     if folds > len(log.student.labels):
         raise InputError(
             f"{folds} folds need as many students, but the log has {len(log.student.labels)}"
         )
-    fold_of_row, fitting = (
-        log.shuffled_students(options.seed) % folds,
-        FitOptions.of(options, executor=None),
-    )
+    fold_of_row = log.shuffled_students(options.seed) % folds
     tasks = [partial(_predict_fold, log, fold_of_row == fold, fitting) for fold in range(folds)]
     chances, unseen = np.empty((len(log), 2)), Counter[str]()
     for fold, (own, fell_back) in enumerate(parallel.gather(tasks, options)):

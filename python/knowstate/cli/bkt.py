@@ -1,5 +1,6 @@
 """knowstate bkt ..."""
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -8,7 +9,7 @@ import knowstate as ks
 from knowstate.base.files import is_saved_model, read_bytes
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
-from knowstate.options.bkt import FitOptions, ValidationOptions
+from knowstate.options.bkt import EitherOptions, IndividualOptions, ValidationOptions
 from knowstate.options.reading import LogOptions
 from knowstate.output.summary import Summary
 
@@ -27,10 +28,10 @@ def _read(path: str, reading: dict[str, Any]) -> "ks.Log":
     return ks.read_log(path, **options)
 
 
-def _load(path: str, reading: dict[str, Any]) -> "ks.bkt.Model":
+def _load(path: str, reading: dict[str, Any]) -> "ks.bkt.Model | ks.bkt.IndividualFit":
     if not is_saved_model(read_bytes(path)):
         return ks.bkt.Model(path, encoding=reading.get("encoding"), sheet=reading.get("sheet"))
-    return shared.load_as(path, ks.bkt.Model, "tracing model")
+    return shared.load_as(path, (ks.bkt.Model, ks.bkt.IndividualFit), "tracing model")
 
 
 @click.group(cls=shared.Group)
@@ -40,7 +41,7 @@ def bkt() -> None:
 
 @bkt.command()
 @LOG
-@bundle("fitting", *shared.flags(FitOptions))
+@bundle("fitting", *shared.flags(EitherOptions))
 @shared.SCHEDULER
 @READING
 @shared.fit_outputs("skills")
@@ -52,9 +53,14 @@ def fit(
     outputs: dict[str, Any],
 ) -> None:
     """Fit every skill in LOG, a table or a platform's export."""
+    options = EitherOptions(**fitting).for_model()
+    if isinstance(options, IndividualOptions):
+        shared.refuse_options(["bootstrap", "scheduler"], "with --individual")
+        individual = ks.bkt.fit_individual(_read(log, reading), **vars(options))
+        return shared.finish_fit(individual, "skills", fitting, None, outputs)
     with cluster(scheduler) as executor:
-        fitted = ks.bkt.fit(_read(log, reading), executor=executor, **fitting)
-        shared.finish_fit(fitted, "skills", fitting, executor, outputs)
+        fitted = ks.bkt.fit(_read(log, reading), **vars(replace(options, executor=executor)))
+        return shared.finish_fit(fitted, "skills", fitting, executor, outputs)
 
 
 @bkt.command()
@@ -78,7 +84,11 @@ def predict(
     if mastery:
         shared.refuse_options(["smoothed"], "with --mastery")
     rows, loaded = _read(log, reading), _load(model, reading)
-    found = loaded.mastery(rows) if mastery else loaded.predict(rows, smoothed=smoothed)
+    if smoothed and isinstance(loaded, ks.bkt.Model):
+        found = loaded.predict(rows, smoothed=True)
+    else:
+        shared.refuse_options(["smoothed"], "with individual tracing")
+        found = loaded.mastery(rows) if mastery else loaded.predict(rows)
     unseen = found.attrs["unseen"]
     if not mastery:
         found = (

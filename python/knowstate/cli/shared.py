@@ -199,7 +199,7 @@ def refuse_options(names: Iterable[str], reason: str) -> None:
             raise click.UsageError(f"--{name.replace('_', '-')} has no use {reason}")
 
 
-def load_as(path: str, kind: type, what: str) -> Any:
+def load_as(path: str, kind: type | tuple[type, ...], what: str) -> Any:
     if not isinstance(loaded := ks.load(path), kind):
         raise InputError(f"{path} holds no {what}")
     return loaded

@@ -1,18 +1,27 @@
 """The options of knowledge tracing."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import partial
 from os import PathLike
 from typing import Any
 
 from knowstate.base import limits
 from knowstate.base.errors import InputError, Option
-from knowstate.options.declare import option
-from knowstate.options.fitting import Constraints, Drawing, Pair, Search, Workers
+from knowstate.options.declare import Options, option
+from knowstate.options.fitting import Constraints, Drawing, Pair, Search, Threads, Workers
 from knowstate.options.reading import Source
 
 PRESETS = ("learned", "none", "weak", "beck-chang")
+
+
+MOST_FEATURES = 100
+
+
+def _names(option: str, given: Any) -> tuple[str, ...]:
+    names = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    limits.whole(f"the number of {option}", len(names), 0, MOST_FEATURES)
+    return tuple(dict.fromkeys(map(str, names)))
 
 
 def _preset_or_counts(name: str, priors: Any) -> Any:
@@ -58,7 +67,57 @@ class FitOptions(Workers, Search, Constraints):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ValidationOptions(FitOptions):
+class Ingredients(Options):
+    """Of individual tracing."""
+
+    ability: bool = option(True, "Students differ in ability.", bool)
+    drift: bool = option(True, "Ability may change.", bool)
+    items: bool = option(True, "Items differ, if the log has items.", bool)
+    spacing: bool = option(True, "Gaps between answers move the rates.", bool)
+    history: bool = option(True, "Earlier answers move the rates.", bool)
+    features: Sequence[str] | None = option(
+        None, "Columns of numbers, known before each answer, that move the rates.", list, _names
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndividualOptions(Threads, Ingredients):
+    forgetting: bool = option(True, "Students may forget.", bool)
+    max_slip: float = option(
+        1, "The cap on every slip rate.", float, partial(limits.number, least=1e-3)
+    )
+    max_guess: float = option(
+        1, "The cap on every guess rate.", float, partial(limits.number, least=1e-3)
+    )
+    max_iterations: int = option(1000, "The most passes of the last climb.", int, limits.whole)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EitherOptions(Ingredients, FitOptions):
+    """Those of a call that fits plain or individual tracing."""
+
+    individual: bool = option(False, "Fit individual tracing: ability, items and spacing.", bool)
+    forgetting: bool = option(None, "Fit forgetting; by default only in individual tracing.", bool)
+
+    def for_model(self, *others: str) -> FitOptions | IndividualOptions:
+        """The options of the model that is chosen. `others` may be given though it lacks them."""
+        kind = IndividualOptions if self.individual else FitOptions
+        own = {each.name for each in fields(kind)}
+        given = {
+            each.name: value
+            for each in fields(self)
+            if (value := getattr(self, each.name)) is not each.default
+        }
+        for name in sorted(given.keys() - own - {"individual", *others}):
+            raise InputError(
+                Option(name),
+                f" has no use in {'individual' if self.individual else 'plain'} tracing",
+            )
+        return kind(**{name: given[name] for name in given.keys() & own})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidationOptions(EitherOptions):
     folds: int = option(5, "Folds of students.", int, partial(limits.whole, least=2))
 
 

@@ -70,3 +70,8 @@ def members(strings: list[str], universe: int) -> Array:
     found = from_strings(strings, universe)
     check(found.size and found.min() >= 0, "a set must be a string of 0s and 1s")
     return found.view(bool)
+
+
+def lists(record: Any) -> dict[str, Any]:
+    """The fields of a named tuple of arrays."""
+    return {name: np.asarray(values).tolist() for name, values in record._asdict().items()}

@@ -147,6 +147,8 @@ class BktFit(Saved, tag="bkt fit"):
     scored: tuple[LogLikelihood, Count] | None = None
     #: Whether some skill stopped for that, and not at the iteration limit.
     step_failed: bool = False
+    #: How much students differ beyond what the model allows.
+    student_spread: Amount | None = None
 
 
 class Tracker(Saved, tag="tracker"):
@@ -155,8 +157,92 @@ class Tracker(Saved, tag="tracker"):
     beliefs: list[tuple[str, str, Chance, Chance, Annotated[int, Meta(gt=-(2**30), lt=2**30)]]]
 
 
+Number = Annotated[float, Meta(gt=-1e6, lt=1e6)]
+Effects = tuple[Number, Number, Number, Number, Number]
+Small = Annotated[int, Meta(ge=0, lt=2**32)]
+PerAbility = Annotated[
+    list[Annotated[float, Meta(ge=0, le=1.001)]], Meta(min_length=8, max_length=8)
+]
+
+
+class Logits(Part):
+    """Effects are on initial, learn, guess, slip and forget."""
+
+    overall: Effects
+    ability: Effects
+    features: list[Effects]
+    skills: list[Effects]
+    items: list[Effects]
+    #: Per feature: mean and SD.
+    scales: list[tuple[float, Annotated[float, Meta(gt=0)]]]
+    drift: Chance
+    max_guess: Annotated[float, Meta(ge=1e-3, le=1)]
+    max_slip: Annotated[float, Meta(ge=1e-3, le=1)]
+
+
+class IndividualFit(Saved, tag="individual fit"):
+    skills: list[Label]
+    items: list[Label]
+    #: The built-in ones, then the user's.
+    features: list[str]
+    logits: Logits
+    spreads: tuple[Effects, Effects]
+    difficulty_errors: list[Amount]
+    log_likelihood: LogLikelihood
+    answers: Annotated[int, Meta(ge=1, lt=2**53)]
+    parameters: Amount
+    iterations: Count
+    stop_reason: Literal["converged", "iteration limit", "step failed"]
+    sizes: list[tuple[Count, Count, Count]]
+    checks: Checks
+    #: Per skill: the answers given after mastery, and the right ones among them.
+    after_mastery: list[tuple[Count, Count]]
+    options: list[tuple[str, str]]
+    notes: list[str]
+
+
+class SkillState(Part):
+    skill: Small
+    unknown: PerAbility
+    #: Wrong and right answers.
+    counts: tuple[Small, Small]
+    #: When it was last practised.
+    answers: Small
+    seconds: float | None
+
+
+class StudentState(Part):
+    student: str
+    weights: PerAbility
+    answers: Small
+    seconds: float | None
+    last: Number
+    form: Number
+    hasty_errors: Number
+    skills: list[SkillState]
+    items: list[tuple[Small, tuple[Small, Small]]]
+
+
+class IndividualTracker(Saved, tag="individual tracker"):
+    model: IndividualFit
+    #: The model's, then new ones. Students' states point into these.
+    skills: list[str]
+    items: list[str]
+    students: list[StudentState]
+
+
 class File(Part):
     format: Literal["knowstate"]
     version: int
     written_by: str
-    content: Structure | BlimModel | BlimFit | AdaptiveTest | BktModel | BktFit | Tracker
+    content: (
+        Structure
+        | BlimModel
+        | BlimFit
+        | AdaptiveTest
+        | BktModel
+        | BktFit
+        | Tracker
+        | IndividualFit
+        | IndividualTracker
+    )

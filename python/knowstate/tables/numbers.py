@@ -67,7 +67,7 @@ def time_readings(cells: pd.Index, day_first: bool | None) -> Readings:
     if re.match(r"\d{4}-\d\d-\d\d", cells[0]):
         times = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
         if not times.hasnans:
-            return {plain: times.asi8}
+            return {plain: times.tz_localize(None).to_numpy()}
     if not (is_whole := cells.str.match(f".*?(?:{WHOLE_DATE})|{_CLOCK}")).all():
         return {plain: np.where(is_whole, 0, np.nan)}
     if cells.str.contains("[A-Z]{3}").any():

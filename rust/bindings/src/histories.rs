@@ -88,6 +88,25 @@ pub struct Checks<'py> {
     curve_gap: Out<'py, f64>,
 }
 
+impl<'py> Checks<'py> {
+    fn of(py: Python<'py>, checks: Vec<bkt::Check>) -> PyResult<Self> {
+        Ok(Self {
+            log_likelihood: column(py, &checks, |check| check.log_likelihood),
+            standard_errors: matrix(
+                py,
+                checks
+                    .iter()
+                    .flat_map(|check| check.standard_errors)
+                    .collect(),
+                bkt::RATES,
+            )?,
+            curve_chi_square: column(py, &checks, |check| check.curve_chi_square),
+            curve_stretches: column(py, &checks, |check| check.curve_stretches),
+            curve_gap: column(py, &checks, |check| check.curve_gap),
+        })
+    }
+}
+
 #[pyclass(frozen, module = "knowstate._core")]
 pub struct Histories {
     histories: bkt::Histories,
@@ -195,20 +214,23 @@ impl Histories {
             .map(|own| own.map(|number| usize::try_from(number).ok()))
             .collect();
         let checks = run(py, |watch| bkt::check(log, rates, &parameters, watch))?;
-        Ok(Checks {
-            log_likelihood: column(py, &checks, |check| check.log_likelihood),
-            standard_errors: matrix(
-                py,
-                checks
-                    .iter()
-                    .flat_map(|check| check.standard_errors)
-                    .collect(),
-                bkt::RATES,
-            )?,
-            curve_chi_square: column(py, &checks, |check| check.curve_chi_square),
-            curve_stretches: column(py, &checks, |check| check.curve_stretches),
-            curve_gap: column(py, &checks, |check| check.curve_gap),
-        })
+        Checks::of(py, checks)
+    }
+
+    /// `chances` has each row's of a wrong and of a right answer.
+    fn check_predictions<'py>(
+        &self,
+        py: Python<'py>,
+        answers: In<'py, i8>,
+        chances: In2<'py, f64>,
+    ) -> PyResult<Checks<'py>> {
+        let (answers, chances) = (answers.values(), chances.values().as_chunks().0);
+        Checks::of(
+            py,
+            run(py, |_| {
+                Ok(bkt::check_predictions(&self.histories, answers, chances))
+            })?,
+        )
     }
 
     fn simulate<'py>(

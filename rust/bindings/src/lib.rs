@@ -6,6 +6,8 @@ mod blim;
 mod cells;
 mod convert;
 mod histories;
+mod individual;
+mod individual_tracker;
 mod jobs;
 mod model;
 mod scores;
@@ -27,6 +29,8 @@ mod _core {
         blim::{Prepared, refit},
         cells::{canonical, find_delimiter, read_cells, read_head, read_sheets},
         histories::{Histories, mastery_after_runs},
+        individual::{Individual, fit_individual},
+        individual_tracker::{IndividualTracker, ticks_per_second},
         jobs::{set_threads, threads},
         model::Blim,
         scores::score,
@@ -40,6 +44,9 @@ mod _core {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const FEATURES: [&str; 11] = knowstate_core::individual::FEATURES;
 
     #[pyfunction]
     fn vector_levels() -> Vec<&'static str> {

@@ -14,7 +14,7 @@ type Entry = (String, String, f64, f64, i32);
 type Given<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 
 /// The text by which a label is matched, by the same rule as in a table.
-fn text<'a>(label: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, str>> {
+pub fn text<'a>(label: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, str>> {
     if let Ok(text) = label.cast::<PyString>() {
         return Ok(knowstate_text::canonical(text.to_str()?));
     }
@@ -35,7 +35,7 @@ fn text<'a>(label: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, str>> {
     }
 }
 
-fn outcome(correct: &Bound<'_, PyAny>) -> PyResult<Option<bool>> {
+pub fn outcome(correct: &Bound<'_, PyAny>) -> PyResult<Option<bool>> {
     if correct.is_none() {
         return Ok(None);
     }

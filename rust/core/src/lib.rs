@@ -7,6 +7,7 @@ pub mod bkt;
 pub mod blim;
 pub mod em;
 mod gram;
+pub mod individual;
 pub mod posterior;
 mod products;
 pub mod rates;

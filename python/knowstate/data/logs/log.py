@@ -10,6 +10,7 @@ from knowstate import _core
 from knowstate.base import limits
 from knowstate.base.errors import InputError
 from knowstate.base.labels import Array, Coded
+from knowstate.options.reading import LogOptions
 from knowstate.output.results import Result, immutable
 from knowstate.output.summary import Summary, reading_notes
 from knowstate.tables.answers import NO_ANSWER
@@ -35,6 +36,10 @@ class Log(Result):
     #: How the source was read.
     notes: tuple[str, ...] = ()
     left_out: tuple[tuple[str, int], ...] = ()
+    #: Whether `order` counts within each skill, so that it cannot sort a student's skills.
+    order_is_per_skill: bool = False
+    #: The source's column of times, if any, and how to read it.
+    timing: tuple[int, LogOptions] | None = None
 
     def __len__(self) -> int:
         return len(self.correct)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from knowstate import _core
 from knowstate.base.errors import InputError, Option, doubt
 from knowstate.base.labels import JOINER, Array, Coded
 from knowstate.data.logs.layouts import PLAIN, Layout
@@ -42,7 +43,7 @@ def order_columns(table: Table, layout: Layout, options: LogOptions) -> list[int
 
 
 def _readings(log: Log, place: int, options: LogOptions) -> tuple[Readings, int]:
-    """Per reading that fits, integers that sort as the column does; and a row that fails."""
+    """Per reading that fits, the column's numbers or times; and a row that fails."""
     table, column = log.table, log.table.raw(place)
     if (
         table.keys[place] == "time"
@@ -57,7 +58,7 @@ def _readings(log: Log, place: int, options: LogOptions) -> tuple[Readings, int]
             return ({ROWS: np.zeros(len(log), np.int64)} if empty.all() else {}), int(
                 empty.argmax()
             )
-        return {ROWS: _sortable(values)}, 0
+        return {ROWS: values}, 0
 
     column = column.take(log.rows).compact()
     if table.keys[place].startswith("opportunity") and JOINER in "".join(column.cells()):
@@ -85,7 +86,12 @@ def _readings(log: Log, place: int, options: LogOptions) -> tuple[Readings, int]
         else number_readings(cells, table, options.decimal),
         column,
     )
-    return {option: _sortable(values) for option, values in found.items()}, failure
+    if is_time:
+        found = {
+            option: ticks.astype("M8[us]") if ticks.dtype.kind == "f" else ticks
+            for option, ticks in found.items()
+        }
+    return found, failure
 
 
 def _sortable(values: Array) -> Array:
@@ -112,7 +118,7 @@ def _ordered_by(log: Log, place: int, options: LogOptions) -> Log:
             ROWS,
             " keeps the order of the file",
         )
-    order, *others = found.values()
+    order, *others = map(_sortable, found.values())
     log = replace(log, order=order)
     for other in others:
         if (row := _contradiction(log, other)) is not None:
@@ -134,11 +140,47 @@ def with_order(
             and ordered.histories().moves(order)["ties"]
         )
         if key in ANSWER_IDS or (order.min() < order.max() and not is_broken):
-            log, chosen = ordered, place
+            log, chosen = replace(ordered, order_is_per_skill=key.startswith("opportunity")), place
             break
     if options.order is None and layout.name == PLAIN.name:
         _require_agreement(log, chosen, places, options)
+    for place in places:
+        if _is_time(table, place) or (
+            place == chosen and re.search("time|date|stamp", table.keys[place])
+        ):
+            return replace(log, timing=(place, options)), chosen
     return log, chosen
+
+
+def seconds_of(log: Log) -> Array | None:
+    """When each row happened, if the log tells."""
+    if log.timing is None:
+        return None
+    place, options = log.timing
+    log.table.load([place], numeric=[place])
+    for times in _readings(log, place, options)[0].values():
+        if times.dtype.kind in "mM":
+            return (times - np.zeros((), times.dtype)) / np.timedelta64(1, "s")
+        if np.isfinite(times).all() and times.any():
+            return times / _core.ticks_per_second(float(times.max()))
+    return None
+
+
+def order_across_skills(log: Log) -> Array | None:
+    """Sorts all of a student's rows, keeping each answer's together; None if they are in order."""
+    order = log.order
+    if log.order_is_per_skill:
+        order = None if (seconds := seconds_of(log)) is None else _sortable(seconds)
+        if _contradiction(log, np.arange(len(log)) if order is None else order) is not None:
+            raise InputError(
+                f"{log.table.source} is ordered within each skill only; name a column of times "
+                "with ",
+                Option("order"),
+            )
+    if log.answer_number is None:
+        return order
+    first = _first_alike(log.student.codes, log.answer_number)
+    return first if order is None else np.lexsort((first, order[first])).argsort()
 
 
 def with_ties_reversed_if_newest_first(log: Log) -> Log:
@@ -185,7 +227,10 @@ def _require_agreement(
         ]
     table.load(others, numeric=others)
     for place in others:
-        rows = [_contradiction(log, order) for order in _readings(log, place, options)[0].values()]
+        rows = [
+            _contradiction(log, _sortable(order))
+            for order in _readings(log, place, options)[0].values()
+        ]
         if rows and None not in rows:
             by = "the rows" if chosen is None else repr(table.names[chosen])
             raise doubt(

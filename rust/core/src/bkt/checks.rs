@@ -3,9 +3,10 @@
 use nalgebra::{SMatrix, SVector};
 use rayon::prelude::*;
 
+use super::Histories;
 use super::layout::{FORGET, GUESS, INITIAL, LEARN, RATES, SLIP};
 use super::{Belief, Log, StratumRates};
-use crate::{NO_ANSWER, Result, Watch};
+use crate::{Answer, NO_ANSWER, Result, Watch};
 
 type Vector = SVector<f64, RATES>;
 type Matrix = SMatrix<f64, RATES, RATES>;
@@ -30,6 +31,61 @@ struct Stretch {
     answers: f64,
     surplus: f64,
     variance: f64,
+}
+
+impl Stretch {
+    fn add(&mut self, answer: Answer, right: f64, wrong: f64) {
+        self.answers += 1.0;
+        self.surplus += f64::from(answer) - right;
+        self.variance += right * wrong;
+    }
+}
+
+fn judge(curve: &[Stretch], log_likelihood: f64) -> Check {
+    let judged = || {
+        curve
+            .iter()
+            .filter(|stretch| stretch.variance >= LEAST_VARIANCE)
+    };
+    let beyond_chance: f64 = judged()
+        .map(|each| (each.surplus.powi(2) - each.variance) / each.answers)
+        .sum();
+    let answers: f64 = judged().map(|each| each.answers).sum();
+    Check {
+        log_likelihood,
+        standard_errors: [0.0; RATES],
+        curve_chi_square: judged()
+            .map(|each| each.surplus.powi(2) / each.variance)
+            .sum(),
+        curve_stretches: judged().count() as u32,
+        curve_gap: (beyond_chance.max(0.0) / answers.max(1.0)).sqrt(),
+    }
+}
+
+/// For any model, from each row's chances of a wrong and a right answer. It gives no errors.
+pub fn check_predictions(
+    histories: &Histories,
+    answers: &[Answer],
+    chances: &[[f64; 2]],
+) -> Vec<Check> {
+    let of_skill = |skill: usize| {
+        let (mut curve, mut log_likelihood) = ([Stretch::default(); 128], 0.0);
+        for (practice, &row) in histories
+            .of_skill(skill)
+            .flat_map(|rows| rows.iter().enumerate())
+        {
+            let (answer, own @ [wrong, right]) = (answers[row as usize], chances[row as usize]);
+            if answer != NO_ANSWER {
+                curve[stretch_of(practice)].add(answer, right, wrong);
+                log_likelihood += own[answer as usize].ln();
+            }
+        }
+        judge(&curve, log_likelihood)
+    };
+    (0..histories.skills())
+        .into_par_iter()
+        .map(of_skill)
+        .collect()
 }
 
 /// The first eight practices stand alone. After them, each doubling is cut in four.
@@ -113,10 +169,7 @@ fn follow(log: Log, rates: StratumRates, skill: usize, watch: &Watch) -> Result<
                 of_right[GUESS] += belief.unknown;
                 of_right[SLIP] -= belief.known;
                 information += of_right * (of_right.transpose() / (right * wrong).max(1e-12));
-                let stretch = &mut curve[stretch_of(practice)];
-                stretch.answers += 1.0;
-                stretch.surplus += f64::from(answer) - right;
-                stretch.variance += right * wrong;
+                curve[stretch_of(practice)].add(answer, right, wrong);
 
                 let (chance, if_known, if_unknown, sign) = [
                     (wrong, slip, 1.0 - guess, 1.0),
@@ -142,24 +195,7 @@ fn follow(log: Log, rates: StratumRates, skill: usize, watch: &Watch) -> Result<
         }
     }
 
-    let judged = || {
-        curve
-            .iter()
-            .filter(|stretch| stretch.variance >= LEAST_VARIANCE)
-    };
-    let beyond_chance: f64 = judged()
-        .map(|each| (each.surplus.powi(2) - each.variance) / each.answers)
-        .sum();
-    let answers: f64 = judged().map(|each| each.answers).sum();
-    let check = Check {
-        log_likelihood: log_likelihood + likelihood.ln(),
-        standard_errors: [0.0; RATES],
-        curve_chi_square: judged()
-            .map(|each| each.surplus.powi(2) / each.variance)
-            .sum(),
-        curve_stretches: judged().count() as u32,
-        curve_gap: (beyond_chance.max(0.0) / answers.max(1.0)).sqrt(),
-    };
+    let check = judge(&curve, log_likelihood + likelihood.ln());
     Ok((check, information))
 }
 

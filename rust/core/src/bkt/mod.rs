@@ -20,10 +20,10 @@ mod trace;
 mod tracker;
 
 pub use belief::Belief;
-pub use checks::{Check, check, mastery_after_runs};
+pub use checks::{Check, check, check_predictions, mastery_after_runs};
 pub use fit::{Fitted, Task, Tracing};
 pub use histories::{Histories, Log, Moves, Strata};
-pub use layout::{ByRate, Layout, RATES};
+pub use layout::{ByRate, FORGET, GUESS, INITIAL, LEARN, Layout, RATES, SLIP};
 pub use learning::Learning;
 pub use trace::{PREDICTIONS, StratumRates, simulate, trace};
 pub use tracker::{Classes, Lookup, Tracker};

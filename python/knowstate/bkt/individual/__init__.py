@@ -1,0 +1,1 @@
+"""Individual tracing: ability, item difficulty and spacing move each skill's rates."""
