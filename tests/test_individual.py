@@ -97,12 +97,50 @@ def test_no_answer_changes_a_prediction_at_or_before_itself(rich_fit):
         assert not after.equals(before)
 
 
-def test_an_answer_repeated_for_each_skill_does_not_give_itself_away(fit):
-    def second(correct):
-        rows = {"student": 1, "skill": [0, 1], "item": 3, "correct": correct}
-        return fit.predict(pd.DataFrame(rows))["p_correct"][1]
+@pytest.mark.parametrize("without", [[], ["item"], ["timestamp"]])
+def test_an_answer_repeated_for_each_skill_does_not_give_itself_away(without):
+    coins = np.random.default_rng(0).integers(2, size=2000)
+    once = LOG.query("student < 50")[:2000].assign(correct=coins, timestamp=1.7e9 + np.arange(2000))
+    log = (
+        pd.concat([once, once.assign(skill=once["skill"] + 10)])
+        .sort_index(kind="stable")
+        .drop(columns=without)
+    )
+    assert ks.bkt.cross_validate(log, individual=True, folds=2, items=False).auc < 0.55
+    fit = ks.bkt.fit_individual(log)
+    assert (fit.answers, fit.evaluate(log).log_likelihood) == (
+        2000,
+        pytest.approx(fit.log_likelihood),
+    )
 
-    assert second(0) == second(1)
+
+def test_items_that_are_numbered_within_skills_are_separate_answers():
+    log = LOG.assign(item=LOG["item"] % 2)
+    fit = ks.bkt.fit_individual(log)
+    assert (fit.answers, fit.evaluate(log).log_likelihood) == (
+        len(log),
+        pytest.approx(fit.log_likelihood),
+    )
+
+
+def test_an_order_within_each_skill_does_not_order_the_skills(fit):
+    log = NEW.sample(frac=1, random_state=0)
+    counted = log.assign(order=log.groupby(["student", "skill"]).cumcount())
+    assert_array_equal(fit.predict(counted), fit.predict(log))
+    with pytest.raises(ks.InputError, match="within each skill only"):
+        fit.predict(counted[::-1])
+
+
+def test_features_may_be_truths_with_blanks_and_have_any_name():
+    truths = (NEW["item"] % 2 == 0).astype("boolean").mask(NEW["item"] % 5 == 0)
+    first, *others = (
+        ks.bkt.fit_individual(NEW.assign(ability=form), features=["ability"])
+        for form in (truths.astype("float32"), truths, truths.astype("string").str.upper())
+    )
+    assert all(first.log_likelihood == other.log_likelihood for other in others)
+    assert len(first.simulate(NEW.assign(ability=1))) == len(NEW)
+    with pytest.raises(ks.InputError, match="gives away"):
+        ks.bkt.fit_individual(NEW[:40].assign(copy=NEW["correct"]), features=["copy"])
 
 
 def test_rates_stay_believable_even_if_the_data_pull_the_other_way():
@@ -255,3 +293,9 @@ def test_the_command_fits_reports_predicts_and_evaluates(tmp_path, monkeypatch):
         "fit log.csv --individual --priors none"
     )
     assert "--features has no use in plain tracing" in run("fit log.csv --features mood")
+
+
+def test_mastery_is_what_the_next_practice_would_start_from():
+    fit = ks.bkt.fit_individual(LOG, items=False)
+    rows = fit.predict(LOG.query("student == 0 and skill == 0"))
+    assert_array_equal(rows["known_next"][:-1], rows["known_before"][1:])

@@ -157,3 +157,9 @@ def test_a_saved_fit_with_every_variant_predicts_as_its_release_did(folder):
 
 def test_version_1_keeps_items_apart_that_would_now_be_one():
     assert ks.load(SAVED[0].with_name("structure-spaced.json")).items == ("a", "a ")
+
+
+def test_individual_tracing_of_version_2_keeps_its_meaning():
+    tracker = ks.load(SAVED[-1].with_name("individual-tracker.json"))
+    chance = tracker.p_correct(0, "0", item=1, time=1.7e9 + 500, features={"mood": 1})
+    assert chance == pytest.approx(0.898749, abs=1e-6)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knowstate import _core
 from knowstate.base.labels import Array
 from knowstate.bkt.rates import INITIAL, LEARN, RATES
 from knowstate.estimation.flags import OF_RATES, Flag, Flags
@@ -104,9 +103,8 @@ def evidence_flags(checks: Checks | None, sizes: Sizes) -> Flags:
     return found
 
 
-def mastery_flags(values: Array, rules: Rules) -> Flags:
-    """`values` are skills x `RATES`."""
-    after_wrong, after_right = _core.mastery_after_runs(values, RUN)
+def mastery_flags(values: Array, rules: Rules, after_wrong: Array, after_right: Array) -> Flags:
+    """`values` are skills x `RATES`. The others are mastery after a `RUN` of such answers."""
     learn = values[:, LEARN]
     return {
         # Practice alone gives `learn`; beyond half of the rest, the errors were taken for slips.

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from knowstate import _core
 from knowstate.base.labels import Array
 from knowstate.bkt.checks import (
     DISAGREE,
     IN_CLASSES,
     MOSTLY_PRIOR,
+    RUN,
     UNCONVERGED,
     WIDE_GAP,
     Checks,
@@ -163,7 +165,9 @@ class Estimate(Parameters, Reportable):
         return {
             UNCONVERGED: ~self.climbs.converged,
             **evidence_flags(self.checks, self.sizes),
-            **mastery_flags(self.rates.values, rules),
+            **mastery_flags(
+                self.rates.values, rules, *_core.mastery_after_runs(self.rates.values, RUN)
+            ),
             **flags.rate_flags(self.rates.values.T[: len(rules.rates)], self.evidence, rules),
             DISAGREE: self.climbs.disagreement > WIDE_GAP,
             IN_CLASSES: in_classes,

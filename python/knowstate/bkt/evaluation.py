@@ -10,7 +10,7 @@ from knowstate.base import limits
 from knowstate.base.errors import InputError, counted
 from knowstate.base.labels import Array, listed, locate, positions
 from knowstate.data.logs.log import Log
-from knowstate.data.logs.order import order_across_skills
+from knowstate.data.logs.timeline import order_across_skills
 from knowstate.estimation.criteria import Criteria
 from knowstate.output.plots import bkt as plots
 from knowstate.output.results import Result, immutable, lazy, table

@@ -125,9 +125,10 @@ def flags(options: type[Options], *, without: Iterable[str] = ()) -> list[Decora
             meaning += f"  [default: {shown}]"
         if kind is bool:
             return click.option(f"--{spelled}/--no-{spelled}", default=None, help=meaning)
+        metavar = "A,B,..." if kind is list else None
         kinds = {list: lambda text: [name.strip() for name in text.split(",")], PathLike: INPUT}
         kind = click.Choice(kind) if isinstance(kind, tuple) else kinds.get(kind, kind)
-        return click.option(f"--{spelled}", type=kind, help=meaning)
+        return click.option(f"--{spelled}", type=kind, help=meaning, metavar=metavar)
 
     return [
         flag(each.name, each.default, each.metadata["meaning"], each.metadata["flag"])

@@ -96,7 +96,12 @@ class IndividualOptions(Threads, Ingredients):
 class EitherOptions(Ingredients, FitOptions):
     """Those of a call that fits plain or individual tracing."""
 
-    individual: bool = option(False, "Fit individual tracing: ability, items and spacing.", bool)
+    individual: bool = option(
+        False,
+        "Fit individual tracing, which takes the options from ability to features, forgetting, the "
+        "caps and max-iterations.",
+        bool,
+    )
     forgetting: bool = option(None, "Fit forgetting; by default only in individual tracing.", bool)
 
     def for_model(self, *others: str) -> FitOptions | IndividualOptions:

@@ -197,6 +197,7 @@ class IndividualFit(Saved, tag="individual fit"):
     checks: Checks
     #: Per skill: the answers given after mastery, and the right ones among them.
     after_mastery: list[tuple[Count, Count]]
+    joins_twins: bool
     options: list[tuple[str, str]]
     notes: list[str]
 

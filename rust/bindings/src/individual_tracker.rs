@@ -29,6 +29,9 @@ fn seconds(time: &Bound<'_, PyAny>) -> PyResult<f64> {
         .extract::<f64>()
         .map(|ticks| ticks / ticks_per_second(ticks))
         .or_else(|_| {
+            if time.hasattr("total_seconds")? {
+                return time.call_method0("total_seconds")?.extract();
+            }
             let stamp = time
                 .py()
                 .import("pandas")?
@@ -331,7 +334,7 @@ impl IndividualTracker {
             .fold(1.0, f32::min))
     }
 
-    /// The chance that the student knows the skill at a next practice after the usual gap.
+    /// The chance that the student knows the skill, if it were practised next.
     fn mastery(&self, student: &Bound<'_, PyAny>, skill: &Bound<'_, PyAny>) -> PyResult<f32> {
         let skill = text(skill)?;
         Ok(self.peek(&text(student)?, |tracked, student| {

@@ -14,6 +14,7 @@ from knowstate.bkt.checks import (
     KINDS,
     MASTERY,
     MISFIT,
+    RUN,
     UNCONVERGED,
     Checks,
     Sizes,
@@ -27,6 +28,7 @@ from knowstate.bkt.prediction import require_some_skills
 from knowstate.bkt.rates import FORGET, RATES, Rates
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
+from knowstate.data.logs.timeline import with_twins_joined
 from knowstate.estimation import flags
 from knowstate.estimation.criteria import Criteria
 from knowstate.estimation.rules import make_rules
@@ -90,6 +92,8 @@ class IndividualEstimate(Parameters, Reportable):
     iterations: int
     stop_reason: str
     settings: tuple[tuple[str, str], ...]
+    #: Whether rows that differ only in their skill are one answer, as in the fitted log.
+    joins_twins: bool
     #: A fit holds its log, or else what that showed.
     source: Log | Evidence
 
@@ -118,7 +122,7 @@ class IndividualEstimate(Parameters, Reportable):
         return replace(self, source=self.evidence)
 
     def _apply(self, source: Source, *, is_fold: bool = False) -> Applied:
-        log = read_log(source)
+        log = with_twins_joined(read_log(source)) if self.joins_twins else read_log(source)
         skills, new_skills = among(log.skill, self.rates.skills)
         require_some_skills(
             self.rates.skills, log, len(new_skills) == len(log.skill.labels) and not is_fold
@@ -173,6 +177,16 @@ class IndividualEstimate(Parameters, Reportable):
             Sizes(**histories.sizes(log.correct)), Checks(**checks), np.column_stack(counts)
         )
 
+    def _after_run(self, correct: int) -> Array:
+        """Per skill, a new student's mastery after a run of this answer on average items."""
+        skills = np.arange(len(self.rates.skills), dtype=np.uint32).repeat(RUN)
+        answers, given = (
+            np.full(len(skills), correct, np.int8),
+            np.empty((len(skills), 0), np.float32),
+        )
+        found = self.core.predict(Rows(skills, skills, None, answers, None, None, None, given))
+        return found["values"][RUN - 1 :: RUN, found["columns"].index("known_next")]
+
     @lazy
     def _flags(self) -> flags.Flags:
         (sizes, checks, after_mastery), values = self.evidence, self.rates.values
@@ -183,7 +197,7 @@ class IndividualEstimate(Parameters, Reportable):
             UNCONVERGED: np.full(len(values), not self.converged),
             **evidence_flags(checks, sizes),
             HOLLOW: right < SUCCESS * answers - 2 * np.sqrt(answers * SUCCESS * (1 - SUCCESS)),
-            **mastery_flags(values, rules),
+            **mastery_flags(values, rules, self._after_run(0), self._after_run(1)),
             **flags.rate_flags(values.T[:FORGET], sizes.answers * np.ones_like(rules.lower), rules),
         }
 

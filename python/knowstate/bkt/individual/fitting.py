@@ -12,6 +12,7 @@ from knowstate.bkt.individual.rows import Rows, items_of, require_no_leak
 from knowstate.bkt.rates import RATES
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
+from knowstate.data.logs.timeline import has_twins, with_twins_joined
 from knowstate.options.bkt import IndividualOptions
 from knowstate.options.declare import takes
 from knowstate.options.fitting import settings_of
@@ -49,6 +50,8 @@ def fit_individual(log: Source, options: IndividualOptions) -> IndividualFit:
 
 
 def fit_individual_log(log: Log, options: IndividualOptions) -> IndividualFit:
+    if joins_twins := has_twins(log):
+        log = with_twins_joined(log)
     answers = int((log.correct[log.first_of_answer()] != NO_ANSWER).sum())
     if not answers:
         raise InputError("the log holds no answers")
@@ -93,5 +96,6 @@ def fit_individual_log(log: Log, options: IndividualOptions) -> IndividualFit:
         iterations=found["iterations"],
         stop_reason=found["stop_reason"],
         settings=settings_of(options),
+        joins_twins=joins_twins,
         source=log,
     )

@@ -43,7 +43,7 @@ class IndividualFit(IndividualEstimate):
         """A row per row of the log, in its order and with a DataFrame's own index.
 
         `known_before` and `p_correct` use earlier answers only. `known_after` takes in
-        the row's answer, and `known_next` a practice and the usual gap too.
+        the row's answer, and `known_next` the practice too.
 
         `result.attrs["unseen"]` counts the rows that fell back.
         """
@@ -53,7 +53,7 @@ class IndividualFit(IndividualEstimate):
         """Per student and skill: `mastery` just after the last of so many `practices`."""
         applied = self._apply(log)
         log, known = applied.log, self._predictions(applied)["known_next"].to_numpy()
-        places = pd.Series(log.histories().places().astype(int))
+        places = pd.Series(replace(log, order=applied.rows.order).histories().places().astype(int))
         last = places.groupby([log.student.codes, log.skill.codes]).idxmax().to_numpy()
         return mastery_table(log, last, known[last], places.to_numpy()[last] + 1, applied.unseen)
 
@@ -96,7 +96,7 @@ class IndividualFit(IndividualEstimate):
         frame = replace(log, correct=drawn.pop("correct"), order=rows.order).to_frame()
         if rows.seconds is not None:
             frame = frame.drop(columns="order", errors="ignore").assign(timestamp=rows.seconds)
-        return frame.assign(**dict(zip(self.features, rows.given.T, strict=True)), **drawn)
+        return frame.assign(**drawn | dict(zip(self.features, rows.given.T, strict=True)))
 
     def tracker(self, log: Source = None) -> "IndividualTracker[Self]":
         """Live mastery per student and skill, starting after `log` if that is given."""

@@ -9,7 +9,7 @@ import pandas as pd
 from knowstate.base.errors import InputError
 from knowstate.base.labels import Array, Coded, positions, texts
 from knowstate.data.logs.log import Log
-from knowstate.data.logs.order import order_across_skills, seconds_of
+from knowstate.data.logs.timeline import order_across_skills, seconds_of
 from knowstate.tables.answers import NO_ANSWER
 from knowstate.tables.numbers import read_numbers
 from knowstate.tables.table import MISSING
@@ -17,6 +17,11 @@ from knowstate.tables.table import MISSING
 #: A feature gives its row away if, among its highest or lowest values, one outcome is this many
 #: times rarer than elsewhere, where at least so many of that outcome were to be expected.
 TELLING, FEWEST_EXPECTED = 50, 20
+#: One that parts all right answers from all wrong ones does so with fewer of each.
+FEWEST_TO_SPLIT = 8
+
+
+_TRUTHS = {"true": 1, "false": 0} | dict.fromkeys(MISSING, np.nan)
 
 
 class Rows(NamedTuple):
@@ -68,6 +73,9 @@ def _feature(log: Log, name: str) -> Array:
     table.load([place], numeric=[place])
     cells = table.raw(place)
     if isinstance(cells, Coded):
+        truths = np.array([_TRUTHS.get(cell.strip().lower(), -1) for cell in cells.cells()], float)
+        if (truths != -1).all():
+            return cells.look_up(truths, np.nan)[log.source_rows]
         is_filled = (
             table.labels(place)
             .without([cell for cell in cells.cells() if cell.lower() in MISSING])
@@ -99,9 +107,13 @@ def require_no_leak(rows: Rows, features: Sequence[str]) -> None:
             [filled.cumsum(axis=0), filled[::-1].cumsum(axis=0), counts[len(filled) :]]
         )
         expected = tails.sum(axis=1, keepdims=True) * shares
-        for tail, outcome in np.argwhere(
-            (expected >= FEWEST_EXPECTED) & (tails * TELLING < expected)
-        )[-1:]:
+        is_rare = (expected >= FEWEST_EXPECTED) & (tails * TELLING < expected)
+        is_split = (
+            (tails == 0)
+            & (tails == counts.sum(axis=0))[:, ::-1]
+            & (counts.sum(axis=0).min() >= FEWEST_TO_SPLIT)
+        )
+        for tail, outcome in np.argwhere(is_rare | is_split)[-1:]:
             raise InputError(
                 f"the feature {name!r} gives away its own row's outcome: "
                 f"{tails[tail, 1 - outcome]:,.0f} of the "

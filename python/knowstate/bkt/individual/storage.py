@@ -14,7 +14,7 @@ from knowstate.bkt.individual.logits import Logits
 from knowstate.bkt.rates import RATES
 from knowstate.output import saving, schema
 
-_RESULTS = "log_likelihood answers parameters iterations stop_reason"
+_RESULTS = "log_likelihood answers parameters iterations stop_reason joins_twins"
 
 
 def store(fit: IndividualEstimate) -> schema.IndividualFit:

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from knowstate import _core
 from knowstate.base.errors import InputError, Option, doubt
 from knowstate.base.labels import JOINER, Array, Coded
 from knowstate.data.logs.layouts import PLAIN, Layout
@@ -42,7 +41,7 @@ def order_columns(table: Table, layout: Layout, options: LogOptions) -> list[int
     return [place for place in map(table.find, layout.order) if place is not None]
 
 
-def _readings(log: Log, place: int, options: LogOptions) -> tuple[Readings, int]:
+def order_readings(log: Log, place: int, options: LogOptions) -> tuple[Readings, int]:
     """Per reading that fits, the column's numbers or times; and a row that fails."""
     table, column = log.table, log.table.raw(place)
     if (
@@ -94,13 +93,13 @@ def _readings(log: Log, place: int, options: LogOptions) -> tuple[Readings, int]
     return found, failure
 
 
-def _sortable(values: Array) -> Array:
+def sortable(values: Array) -> Array:
     if values.dtype.kind == "f" or values.dtype == np.uint64:
         return np.unique(values, return_inverse=True)[1].astype(np.int64)
     return values.astype(np.int64)
 
 
-def _contradiction(log: Log, other: Array) -> int | None:
+def contradiction(log: Log, other: Array) -> int | None:
     """A row that `other` would put before the one that it follows in the log, if any."""
     if log.order is None and (other[1:] >= other[:-1]).all():
         return None
@@ -109,7 +108,7 @@ def _contradiction(log: Log, other: Array) -> int | None:
 
 
 def _ordered_by(log: Log, place: int, options: LogOptions) -> Log:
-    found, failure = _readings(log, place, options)
+    found, failure = order_readings(log, place, options)
     if not found:
         raise log.table.refuse(
             log.source_rows[failure],
@@ -118,10 +117,10 @@ def _ordered_by(log: Log, place: int, options: LogOptions) -> Log:
             ROWS,
             " keeps the order of the file",
         )
-    order, *others = map(_sortable, found.values())
+    order, *others = map(sortable, found.values())
     log = replace(log, order=order)
     for other in others:
-        if (row := _contradiction(log, other)) is not None:
+        if (row := contradiction(log, other)) is not None:
             raise doubt(f"{log.table.cell(row, place)}; it can be read in two ways", *found)
     return log
 
@@ -152,37 +151,6 @@ def with_order(
     return log, chosen
 
 
-def seconds_of(log: Log) -> Array | None:
-    """When each row happened, if the log tells."""
-    if log.timing is None:
-        return None
-    place, options = log.timing
-    log.table.load([place], numeric=[place])
-    for times in _readings(log, place, options)[0].values():
-        if times.dtype.kind in "mM":
-            return (times - np.zeros((), times.dtype)) / np.timedelta64(1, "s")
-        if np.isfinite(times).all() and times.any():
-            return times / _core.ticks_per_second(float(times.max()))
-    return None
-
-
-def order_across_skills(log: Log) -> Array | None:
-    """Sorts all of a student's rows, keeping each answer's together; None if they are in order."""
-    order = log.order
-    if log.order_is_per_skill:
-        order = None if (seconds := seconds_of(log)) is None else _sortable(seconds)
-        if _contradiction(log, np.arange(len(log)) if order is None else order) is not None:
-            raise InputError(
-                f"{log.table.source} is ordered within each skill only; name a column of times "
-                "with ",
-                Option("order"),
-            )
-    if log.answer_number is None:
-        return order
-    first = _first_alike(log.student.codes, log.answer_number)
-    return first if order is None else np.lexsort((first, order[first])).argsort()
-
-
 def with_ties_reversed_if_newest_first(log: Log) -> Log:
     """In a log that runs from new to old, so do rows of equal time."""
     order = np.asarray(log.order)
@@ -206,7 +174,7 @@ def _require_agreement(
     ours = ROWS if chosen is None else Option("order", table.names[chosen])
     is_time = chosen is not None and (_is_time(table, chosen) or ":" in table.first_cell(chosen))
     if chosen is not None and table.keys[chosen] == "time" and not is_time:
-        row = _contradiction(replace(log, order=None), np.asarray(log.order))
+        row = contradiction(replace(log, order=None), np.asarray(log.order))
         if row is not None:
             raise doubt(
                 f"{table.cell(row, chosen)}, less than an earlier row, so it may hold times or "
@@ -228,8 +196,8 @@ def _require_agreement(
     table.load(others, numeric=others)
     for place in others:
         rows = [
-            _contradiction(log, _sortable(order))
-            for order in _readings(log, place, options)[0].values()
+            contradiction(log, sortable(order))
+            for order in order_readings(log, place, options)[0].values()
         ]
         if rows and None not in rows:
             by = "the rows" if chosen is None else repr(table.names[chosen])
@@ -240,7 +208,7 @@ def _require_agreement(
             )
 
 
-def _first_alike(*columns: Array) -> Array:
+def first_alike(*columns: Array) -> Array:
     """Per row, the first row that is the same in every column."""
     groups = (
         pd.DataFrame(dict(enumerate(columns)), copy=False)
@@ -264,7 +232,7 @@ def as_answers(log: Log, names: Array) -> Log:
     """A student's rows with the same name are one answer, unless any such rows contradict that."""
     if not _has_ties(log, names):
         return log
-    first = _first_alike(log.student.codes, names)
+    first = first_alike(log.student.codes, names)
     traits = [log.correct, *([log.column("item", "item").codes] if log.item_columns else [])]
     if any((trait != trait[first]).any() for trait in traits):
         return replace(log, notes=("rows of equal order are separate answers, as some differ",))
@@ -285,9 +253,9 @@ def without_repeats(log: Log, by_id: bool, repeats: str | None) -> Log:
         )
     ):
         return log
-    moment = _first_alike(log.student.codes, log.skill.codes, log.order)
+    moment = first_alike(log.student.codes, log.skill.codes, log.order)
     items = [log.column("item", "item").codes] if log.item_columns else []
-    first = _first_alike(moment, log.correct, *items)
+    first = first_alike(moment, log.correct, *items)
     is_new = first == np.arange(len(log))
     if is_new.all():
         return log

@@ -51,18 +51,11 @@ impl Log<'_> {
         &self.given[row as usize * width..][..width]
     }
 
-    /// A student's rows, by answer. Rows on one item at one moment but on different skills are one
-    /// answer even if the log does not say so, or the first would give the others away.
+    /// A student's rows, by answer.
     pub(super) fn answers<'r>(&self, rows: &'r [u32]) -> impl Iterator<Item = &'r [u32]> {
-        rows.chunk_by(|&first, &second| {
-            let (a, b) = (first as usize, second as usize);
-            let is_same_item = self
-                .item
-                .is_some_and(|item| item[a] >= 0 && item[a] == item[b]);
-            let is_at_once = self.seconds.is_none_or(|seconds| seconds[a] == seconds[b]);
+        rows.chunk_by(|&a, &b| {
             self.answer_number
-                .is_some_and(|number| number[a] == number[b])
-                || (is_same_item && is_at_once && self.skill[a] != self.skill[b])
+                .is_some_and(|number| number[a as usize] == number[b as usize])
         })
     }
 }

@@ -6,7 +6,7 @@ use super::lanes::{LANES, Lanes, Stored, load};
 use super::log::Moment;
 use super::memory::Memory;
 use super::model::{Abilities, Model, Step, standardised};
-use crate::{Answer, simd};
+use crate::{Answer, NO_ANSWER, simd};
 
 /// One skill's row of an answer.
 #[derive(Clone, Copy)]
@@ -90,11 +90,13 @@ impl Student {
         })
     }
 
-    /// The chance of knowing just after the skill's last answer, and at a next practice of the
-    /// usual kind after the usual gap.
+    /// The chance of knowing just after the skill's last answer, and if it were practised next, on
+    /// an average item after the usual time.
     pub fn mastery(&self, model: &Model, skill: u32) -> (f32, f32) {
         dispatch!(simd::level(), simd => {
-            let step = model.grid.step(simd, model.odds(simd, skill, None, &[]), self.belief(skill));
+            let part = Part { skill, correct: NO_ANSWER, given: &[] };
+            let odds = model.odds_for(simd, &self.memory, part, Moment::default());
+            let step = model.grid.step(simd, odds, self.belief(skill));
             (self.mean(1.0 - step.earlier), self.mean(1.0 - step.unknown()))
         })
     }

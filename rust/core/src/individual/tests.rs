@@ -15,6 +15,9 @@ fn with_case(seed: u64, check: impl Fn(&Log, &Prepared, Parameters)) {
     let item: Vec<i32> = (0..60).map(|_| random.random_range(-1..3)).collect();
     let correct: Vec<i8> = (0..60).map(|_| random.random_range(-1..2)).collect();
     let seconds: Vec<f64> = (0..60).map(|row| f64::from(row / 2 * 9)).collect();
+    let numbers: Vec<i64> = (0..60)
+        .map(|row| row - i64::from(row % 6 == 1 && skill[row as usize] != skill[row as usize - 1]))
+        .collect();
     let given: Vec<f32> = (0..60).map(|_| random.random()).collect();
     let log = Log {
         student: &student,
@@ -22,7 +25,7 @@ fn with_case(seed: u64, check: impl Fn(&Log, &Prepared, Parameters)) {
         correct: &correct,
         item: Some(&item),
         order: None,
-        answer_number: None,
+        answer_number: Some(&numbers),
         seconds: Some(&seconds),
         given: &given,
     };
