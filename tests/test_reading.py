@@ -441,3 +441,8 @@ def test_responses_that_invite_a_silent_misread(write, text, items, students):
 def test_text_columns_of_polars_and_index_levels_of_pandas(practice):
     for form in (pl.from_pandas(practice), practice.set_index(["student", "skill"])):
         assert histories(ks.read_log(form)) == histories(ks.read_log(practice))
+
+
+def test_a_table_of_rates_has_no_missing_skills(write):
+    table = write("skill,initial,learn,guess,slip\n0,.1,.2,.2,.1\n-,.1,.2,.2,.1\n")
+    assert ks.bkt.Model(table).skills.index.tolist() == ["0", "-"]
