@@ -1,4 +1,7 @@
-"""Bytes from and to files. A write that fails leaves the old file."""
+"""Bytes from and to files. A write that fails leaves the old file.
+
+xopen is imported on first use, as the command's help needs this module and not that.
+"""
 
 import errno
 import io
@@ -13,8 +16,6 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
-from xopen import xopen
-
 from knowstate.base.errors import InputError, printable
 
 FilePath: TypeAlias = str | PathLike[str]
@@ -22,6 +23,8 @@ FilePath: TypeAlias = str | PathLike[str]
 
 def read_bytes(file: Any) -> bytes:
     """From a path, `-` for standard input, or an open file. Compression is undone."""
+    from xopen import xopen
+
     if isinstance(file, io.TextIOBase):
         return file.read().encode()
     try:
@@ -54,6 +57,8 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
 
     A stream, such as `-` for standard output, is added to.
     """
+    from xopen import xopen
+
     if is_standard_output(path):
         sys.stdout.flush()
         yield sys.stdout.buffer

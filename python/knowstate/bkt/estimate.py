@@ -26,10 +26,10 @@ from knowstate.bkt.prediction import Application
 from knowstate.bkt.rates import PART_OF, PARTS, RATES, Variant
 from knowstate.data.logs.log import Log
 from knowstate.estimation import flags
-from knowstate.estimation.criteria import Criteria
+from knowstate.estimation.criteria import Criteria, Maximised
 from knowstate.estimation.rules import LearnedPrior, Prior
 from knowstate.estimation.setup import Setup
-from knowstate.output.results import Reportable, immutable, lazy, table
+from knowstate.output.results import immutable, lazy, table
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Climbs(NamedTuple):
 
 
 @immutable
-class Estimate(Parameters, Reportable):
+class Estimate(Parameters, Maximised):
     setup: Procedure
     #: Of the data alone, without the prior.
     log_likelihood: float
@@ -104,18 +104,10 @@ class Estimate(Parameters, Reportable):
         """The number of free parameters that have any evidence."""
         return round(self._parameters_per_skill().sum())
 
-    @property
-    def converged(self) -> bool:
-        return self.stop_reason == "converged"
-
-    @property
-    def aic(self) -> float:
-        """Scores an answer on several skills once, as does `bic`, so skill models compare."""
-        return float(Criteria(self.scored[0], self.parameters, self.scored[1]).aic)
-
-    @property
-    def bic(self) -> float:
-        return float(Criteria(self.scored[0], self.parameters, self.scored[1]).bic)
+    def _criteria(self) -> Criteria:
+        """Scores an answer on several skills once, so that skill models compare."""
+        log_likelihood, answers = self.scored
+        return Criteria(log_likelihood, self.parameters, answers)
 
     @property
     def priors(self) -> dict[str, Any] | None:

@@ -17,8 +17,8 @@ from knowstate.blim.parameters import RATES, Parameters, Undetermined
 from knowstate.data.responses.responses import Responses
 from knowstate.data.structures.structure import Structure
 from knowstate.estimation import flags
-from knowstate.estimation.criteria import Criteria
-from knowstate.output.results import Reportable, immutable, lazy, table
+from knowstate.estimation.criteria import Criteria, Maximised
+from knowstate.output.results import immutable, lazy, table
 
 #: Fewer students than this, among those who answered two items, would let any structure pass.
 FEWEST_STUDENTS = 30
@@ -37,7 +37,7 @@ class Identification(NamedTuple):
 
 
 @immutable
-class Estimate(Parameters, Reportable):
+class Estimate(Parameters, Maximised):
     responses: Responses
     setup: Procedure
     #: Slip and guess x items: the expected number of answers behind each rate.
@@ -75,10 +75,6 @@ class Estimate(Parameters, Reportable):
     @property
     def candidate(self) -> Candidate:
         return self.setup.candidate(self.structure, self.point)
-
-    @property
-    def converged(self) -> bool:
-        return self.stop_reason == "converged"
 
     @lazy
     def _flags(self) -> flags.Flags:
@@ -137,13 +133,8 @@ class Estimate(Parameters, Reportable):
     def degrees_of_freedom(self) -> int:
         return self.responses.booklets.possible_patterns - self.rank
 
-    @property
-    def aic(self) -> float:
-        return float(Criteria(self.log_likelihood, self.rank, self.responses.students).aic)
-
-    @property
-    def bic(self) -> float:
-        return float(Criteria(self.log_likelihood, self.rank, self.responses.students).bic)
+    def _criteria(self) -> Criteria:
+        return Criteria(self.log_likelihood, self.rank, self.responses.students)
 
     @lazy
     def untestable(self) -> str:

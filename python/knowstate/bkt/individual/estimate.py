@@ -28,13 +28,13 @@ from knowstate.bkt.prediction import require_some_skills
 from knowstate.bkt.rates import FORGET, RATES, Rates
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
-from knowstate.data.logs.timeline import with_twins_joined
+from knowstate.data.logs.timeline import seconds_of, with_twins_joined
 from knowstate.estimation import flags
-from knowstate.estimation.criteria import Criteria
+from knowstate.estimation.criteria import Criteria, Maximised
 from knowstate.estimation.rules import make_rules
 from knowstate.options.fitting import Constraints
 from knowstate.options.reading import Source
-from knowstate.output.results import Reportable, immutable, lazy, table
+from knowstate.output.results import immutable, lazy, table
 from knowstate.tables.answers import NO_ANSWER
 
 #: Mastery is hollow if the share of right answers after it is clearly below this.
@@ -72,7 +72,7 @@ def with_interval(frame: pd.DataFrame, column: str, level: float) -> pd.DataFram
 
 
 @immutable
-class IndividualEstimate(Parameters, Reportable):
+class IndividualEstimate(Parameters, Maximised):
     """Its `rates` are those of an average student on an average item, after the usual gap."""
 
     logits: Logits
@@ -102,27 +102,21 @@ class IndividualEstimate(Parameters, Reportable):
         return _core.Individual(self.logits)
 
     @property
-    def converged(self) -> bool:
-        return self.stop_reason == "converged"
-
-    @property
     def drift(self) -> float:
         """The chance, at each answer, that a student's ability is drawn afresh."""
         return self.logits.drift
 
-    @property
-    def aic(self) -> float:
-        return float(Criteria(self.log_likelihood, self.parameters, self.answers).aic)
-
-    @property
-    def bic(self) -> float:
-        return float(Criteria(self.log_likelihood, self.parameters, self.answers).bic)
+    def _criteria(self) -> Criteria:
+        return Criteria(self.log_likelihood, self.parameters, self.answers)
 
     def _without_log(self) -> Self:
         return replace(self, source=self.evidence)
 
     def _apply(self, source: Source, *, is_fold: bool = False) -> Applied:
-        log = with_twins_joined(read_log(source)) if self.joins_twins else read_log(source)
+        log = read_log(source)
+        seconds = seconds_of(log)
+        if self.joins_twins:
+            log = with_twins_joined(log, seconds)
         skills, new_skills = among(log.skill, self.rates.skills)
         require_some_skills(
             self.rates.skills, log, len(new_skills) == len(log.skill.labels) and not is_fold
@@ -137,7 +131,7 @@ class IndividualEstimate(Parameters, Reportable):
                 if items is None
                 else int(((items < 0) | (items >= len(self.item_labels))).sum())
             )
-        rows = Rows.of(log, skills, items, self.features)
+        rows = Rows.of(log, skills, items, seconds, self.features)
         if (
             rows.seconds is None
             and self.logits.features[_core.FEATURES.index("time since the last answer")].any()

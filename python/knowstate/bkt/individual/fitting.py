@@ -12,13 +12,12 @@ from knowstate.bkt.individual.rows import Rows, items_of, require_no_leak
 from knowstate.bkt.rates import RATES
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
-from knowstate.data.logs.timeline import has_twins, with_twins_joined
+from knowstate.data.logs.timeline import has_twins, seconds_of, with_twins_joined
 from knowstate.options.bkt import IndividualOptions
 from knowstate.options.declare import takes
 from knowstate.options.fitting import settings_of
 from knowstate.options.reading import Source
 from knowstate.output.summary import reading_notes
-from knowstate.tables.answers import NO_ANSWER
 
 #: The search stops when less than this is left to gain per answer.
 TOLERANCE = 2e-5
@@ -50,15 +49,16 @@ def fit_individual(log: Source, options: IndividualOptions) -> IndividualFit:
 
 
 def fit_individual_log(log: Log, options: IndividualOptions) -> IndividualFit:
-    if joins_twins := has_twins(log):
-        log = with_twins_joined(log)
-    answers = int((log.correct[log.first_of_answer()] != NO_ANSWER).sum())
+    seconds = seconds_of(log)
+    if joins_twins := has_twins(log, seconds):
+        log = with_twins_joined(log, seconds)
+    answers = log.counts()["answers"]
     if not answers:
         raise InputError("the log holds no answers")
     features, items = tuple(options.features or ()), items_of(log) if options.items else None
     item_labels = items.labels if items else index_of([])
     rows = Rows.of(
-        log, log.skill.codes, items.codes if items and len(item_labels) else None, features
+        log, log.skill.codes, items.codes if items and len(item_labels) else None, seconds, features
     )
     require_no_leak(rows, features)
     moved = [

@@ -9,7 +9,7 @@ import pandas as pd
 from knowstate.base.errors import InputError
 from knowstate.base.labels import Array, Coded, positions, texts
 from knowstate.data.logs.log import Log
-from knowstate.data.logs.timeline import order_across_skills, seconds_of
+from knowstate.data.logs.timeline import order_across_skills
 from knowstate.tables.answers import NO_ANSWER
 from knowstate.tables.numbers import read_numbers
 from knowstate.tables.table import MISSING
@@ -37,21 +37,21 @@ class Rows(NamedTuple):
     given: Array
 
     @classmethod
-    def of(cls, log: Log, skills: Array, items: Array | None, features: Sequence[str]) -> "Rows":
+    def of(
+        cls,
+        log: Log,
+        skills: Array,
+        items: Array | None,
+        seconds: Array | None,
+        features: Sequence[str],
+    ) -> "Rows":
         given = np.empty((len(log), len(features)), np.float32)
         for column, name in enumerate(features):
             given[:, column] = _feature(log, name)
         numbers = None if log.answer_number is None else log.answer_number.astype(np.int64)
         student, order = log.student.codes.view(np.uint32), order_across_skills(log)
         return cls(
-            student,
-            skills.astype(np.uint32),
-            items,
-            log.correct,
-            order,
-            numbers,
-            seconds_of(log),
-            given,
+            student, skills.astype(np.uint32), items, log.correct, order, numbers, seconds, given
         )
 
 

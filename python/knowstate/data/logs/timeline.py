@@ -50,9 +50,9 @@ def order_across_skills(log: Log) -> Array | None:
     return first if order is None else np.lexsort((first, order[first])).argsort()
 
 
-def _twins(log: Log) -> tuple[Array, Array]:
+def _twins(log: Log, seconds: Array | None) -> tuple[Array, Array]:
     """The rows in order, and whether each but the first differs from the last only in its skill."""
-    seconds, order = seconds_of(log), order_across_skills(log)
+    order = order_across_skills(log)
     rows = np.lexsort([log.student.codes] if order is None else [order, log.student.codes])
     traits = [] if seconds is None else [seconds]
     if log.item_columns:
@@ -64,22 +64,22 @@ def _twins(log: Log) -> tuple[Array, Array]:
     return rows, is_twin
 
 
-def has_twins(log: Log) -> bool:
+def has_twins(log: Log, seconds: Array | None) -> bool:
     """Whether it repeats an answer's row for each skill without saying so."""
     if log.answer_number is not None:
         return False
-    rows, is_twin = _twins(log)
+    rows, is_twin = _twins(log, seconds)
     return bool(
         is_twin.sum() >= FEWEST_TWINS
         and np.mean(np.diff(log.correct[rows])[is_twin] == 0) >= AGREEING
     )
 
 
-def with_twins_joined(log: Log) -> Log:
+def with_twins_joined(log: Log, seconds: Array | None) -> Log:
     """Else the first row of each answer would give the others away."""
     if log.answer_number is not None:
         return log
-    rows, is_twin = _twins(log)
+    rows, is_twin = _twins(log, seconds)
     numbers = np.append(0, (~is_twin).cumsum())[rows.argsort()]
     return replace(
         log,
