@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import version
 
 import calibration
+import calibration_decisions
 import calibration_tracing
 import findings
 import individual
@@ -28,7 +29,7 @@ SPEED += [survey.blim_shapes, survey.tracing_shapes, survey.kernels, survey.file
 FINDINGS = [findings.recovery, findings.worked_examples, findings.priors, individual.individual]
 CALIBRATION = [calibration.structures, calibration.wrong_structures]
 CALIBRATION += [calibration_tracing.tracing_verdicts, calibration_tracing.tracing_intervals]
-CALIBRATION += [individual.individual_verdicts]
+CALIBRATION += [individual.individual_verdicts, calibration_decisions.advice]
 
 
 def draw(ratios):

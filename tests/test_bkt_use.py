@@ -11,7 +11,7 @@ from reference import log_of, tracing_model
 
 def test_one_answer_by_hand():
     assert_allclose(
-        tracing_model().predict(log_of("1", "0")),
+        tracing_model().predict(log_of("1", "0")).iloc[:, :4],
         [[0.3, 0.41, 0.658537, 0.726829], [0.3, 0.41, 0.050847, 0.240678]],
         atol=1e-6,
     )
@@ -188,7 +188,9 @@ def test_rows_are_traced_in_their_order_and_returned_in_the_callers():
     log["timestamp"] = log.pop("order")
     predicted = tracing_model().predict(log)
     assert predicted.index.tolist() == list("wxyz")
-    assert_array_equal(predicted.loc[list("xzwy")], tracing_model().predict(log_of("1110")))
+    assert_array_equal(
+        predicted.loc[list("xzwy")].iloc[:, :4], tracing_model().predict(log_of("1110")).iloc[:, :4]
+    )
 
 
 def test_table_1_of_beck_and_chang():

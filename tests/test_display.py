@@ -75,7 +75,10 @@ def test_a_report_of_3000_skills_can_be_filtered_and_sorted_in_a_browser(tmp_pat
       table.querySelector("th").click(); table.querySelector("th").click();
       const shown = [...table.querySelectorAll("tbody tr:not([hidden])")];
       const drawn = () => [...document.images].filter(image => image.naturalWidth).length;
-      const found = [document.title, shown.length, shown[0].cells[0].textContent];
+      const curves = document.querySelector("#curves"), filter = curves.querySelector("input");
+      filter.value = "word 123"; filter.dispatchEvent(new Event("input"));
+      const cards = curves.querySelectorAll("figure:not([hidden])").length;
+      const found = [document.title, shown.length, shown[0].cells[0].textContent, cards];
       onload = () => document.body.textContent = [...found, drawn()];
     </script>"""
     path.write_text(path.read_text("utf-8") + use, "utf-8")
@@ -90,7 +93,7 @@ def test_a_report_of_3000_skills_can_be_filtered_and_sorted_in_a_browser(tmp_pat
         path.as_uri(),
     ]
     assert (
-        "learned priors,10,word 2998,4"
+        "learned priors,10,word 2998,11,3"
         in subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
     )
 
@@ -113,6 +116,28 @@ def test_every_plot_draws_something(results, true_test, true_tutor):
             figure.savefig(io.BytesIO(), format="png", dpi=30)
             assert figure.axes[0].has_data(), name
     assert "matplotlib.pyplot" not in sys.modules
+
+
+def test_long_names_stay_distinct_and_inside_the_figure():
+    skills = [f"{'Solve an equation ' * 3}{word}{' in one variable' * 3}" for word in "ABCDEFGH"]
+    model = ks.bkt.Model({"skill": skills, "initial": 0.3, "learn": 0.2, "guess": 0.2, "slip": 0.1})
+    figure = model.plot_learning()
+    figure.savefig(io.BytesIO(), format="png")
+    box = figure.legends[0].get_window_extent()
+    assert 0 <= box.x0 < box.x1 <= figure.bbox.x1
+    assert len({text.get_text() for text in figure.legends[0].texts}) == 8
+    assert len({panel.get_title() for panel in model.plot_performance(model.simulate()).axes}) == 6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_edge_of_a_diagram_passes_behind_a_node(seed):
+    figure = ks.Structure.random(6, 20, seed=seed).plot_states()
+    figure.savefig(io.BytesIO(), format="png")
+    [panel] = figure.axes
+    boxes = [text.get_bbox_patch().get_window_extent() for text in panel.texts]
+    for edge in panel.collections[0].get_paths():
+        path = edge.transformed(panel.transData)
+        assert sum(path.intersects_bbox(box, filled=False) for box in boxes) == 2
 
 
 def test_a_missing_extra_is_named_with_its_install_command(write, monkeypatch):

@@ -198,13 +198,15 @@ def test_times_mean_the_same_in_any_form(rich_fit, tmp_path):
         dates.astype(str),
         dates.dt.strftime("%d %b %Y %H:%M:%S"),
     ]
-    expected = rich_fit.predict(log).to_numpy()
+    expected = rich_fit.predict(log)["p_correct"]
     for form in forms:
         log.assign(timestamp=form).sample(frac=1, random_state=0).to_csv(
             tmp_path / "log.csv", index=False
         )
-        assert_array_equal(rich_fit.predict(log.assign(timestamp=form)), expected)
-        assert_array_equal(np.sort(rich_fit.predict(tmp_path / "log.csv"), 0), np.sort(expected, 0))
+        assert_array_equal(rich_fit.predict(log.assign(timestamp=form))["p_correct"], expected)
+        assert_array_equal(
+            np.sort(rich_fit.predict(tmp_path / "log.csv")["p_correct"], 0), np.sort(expected, 0)
+        )
     assert "time" in rich_fit.predict(log.drop(columns="timestamp")).attrs["unseen"]
 
 
@@ -265,7 +267,7 @@ def test_degenerate_logs_give_finite_results(rows, tmp_path):
     fit = ks.bkt.fit_individual(log)
     fit.save(tmp_path / "fit.json")
     assert "0 of" in ks.load(tmp_path / "fit.json").summary()
-    assert np.isfinite(fit.predict(log)).all(axis=None)
+    assert np.isfinite(fit.predict(log).iloc[:, :4]).all(axis=None)
     assert np.isfinite(fit.abilities()).all(axis=None)
 
 

@@ -152,7 +152,7 @@ def test_any_edit_gives_a_usable_result_or_an_input_error(tmp_path_factory, data
 def test_a_saved_fit_with_every_variant_predicts_as_its_release_did(folder):
     rows = pd.read_csv(folder / "predictions.csv")
     predicted = ks.load(folder / "bkt-variants.json").predict(rows.iloc[:, :6], smoothed=True)
-    pd.testing.assert_frame_equal(predicted, rows.iloc[:, 6:], rtol=1e-12, atol=0)
+    pd.testing.assert_frame_equal(predicted.iloc[:, :5], rows.iloc[:, 6:], rtol=1e-12, atol=0)
 
 
 def test_version_1_keeps_items_apart_that_would_now_be_one():

@@ -64,7 +64,9 @@ def printable(value: object) -> str:
 def listing(values: Iterable[object], most: int = 8) -> str:
     """The first few values, quoted, and how many more there are."""
     values = list(values)
-    shown = ", ".join(repr(str(value)[:60]) for value in values[:most])
+    names = [str(value) for value in values[:most]]
+    longest = 60 if len({name[:60] for name in names}) == len(names) else 300
+    shown = ", ".join(repr(name[:longest] + "..." * (len(name) > longest)) for name in names)
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
 

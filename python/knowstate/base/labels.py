@@ -118,7 +118,7 @@ class Coded(NamedTuple):
             numbers = np.asarray(values)
             least, most = int(numbers.min()), int(numbers.max())
             if 0 <= least <= most < 2 * len(values):  # Small ids need no hashing.
-                return cls(numbers, pd.RangeIndex(most + 1)).compact()
+                return cls(numbers, pd.Index(np.arange(most + 1))).compact()
         try:
             codes, labels = pd.factorize(values)
         except TypeError:  # Lists cannot be hashed.

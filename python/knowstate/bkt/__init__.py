@@ -1,6 +1,7 @@
 """Practice over time: Bayesian knowledge tracing."""
 
 from knowstate.bkt.bootstrap import Bootstrap
+from knowstate.bkt.comparison import Comparison, compare
 from knowstate.bkt.evaluation import Difference, Evaluation
 from knowstate.bkt.evaluation import explain_unseen as explain_unseen
 from knowstate.bkt.family import Family
@@ -8,6 +9,7 @@ from knowstate.bkt.fitting import fit
 from knowstate.bkt.individual.fitting import fit_individual
 from knowstate.bkt.individual.model import IndividualFit
 from knowstate.bkt.individual.tracker import IndividualTracker
+from knowstate.bkt.live import Recommendation
 from knowstate.bkt.model import Fit, Model
 from knowstate.bkt.parameters import Regression
 from knowstate.bkt.priors import BECK_CHANG, WEAK
@@ -19,6 +21,7 @@ __all__ = [
     "BECK_CHANG",
     "WEAK",
     "Bootstrap",
+    "Comparison",
     "Difference",
     "Evaluation",
     "Family",
@@ -26,8 +29,10 @@ __all__ = [
     "IndividualFit",
     "IndividualTracker",
     "Model",
+    "Recommendation",
     "Regression",
     "Tracker",
+    "compare",
     "cross_validate",
     "fit",
     "fit_individual",

@@ -6,13 +6,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from knowstate import _core
 from knowstate.base.labels import Array
 from knowstate.bkt.checks import (
     DISAGREE,
     IN_CLASSES,
     MOSTLY_PRIOR,
-    RUN,
     UNCONVERGED,
     WIDE_GAP,
     Checks,
@@ -77,7 +75,7 @@ class Estimate(Parameters, Maximised):
         if self.log is None:
             return self.saved_spread
         return evaluate(
-            self.log, Application.of(self.rates, self.log).chances(), {}, None
+            self.log, Application.of(self.rates, self.log).forecasts(), {}, None
         ).student_spread
 
     def _bounds(self, place: int) -> Array:
@@ -157,9 +155,7 @@ class Estimate(Parameters, Maximised):
         return {
             UNCONVERGED: ~self.climbs.converged,
             **evidence_flags(self.checks, self.sizes),
-            **mastery_flags(
-                self.rates.values, rules, *_core.mastery_after_runs(self.rates.values, RUN)
-            ),
+            **mastery_flags(self.rates.values, rules, *self._after_runs),
             **flags.rate_flags(self.rates.values.T[: len(rules.rates)], self.evidence, rules),
             DISAGREE: self.climbs.disagreement > WIDE_GAP,
             IN_CLASSES: in_classes,

@@ -1,5 +1,6 @@
 """How well predictions match answers. Errors treat the student, not the answer, as the unit."""
 
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,16 @@ import pandas as pd
 from knowstate import _core
 from knowstate.base import limits
 from knowstate.base.errors import InputError, counted
-from knowstate.base.labels import Array, listed, locate, positions
+from knowstate.base.labels import Array, listed, locate, positions, texts
+from knowstate.bkt import review
+from knowstate.bkt.prediction import Forecasts
+from knowstate.bkt.thresholds import LONG, THRESHOLDS, Practice
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.timeline import order_across_skills
 from knowstate.estimation.criteria import Criteria
 from knowstate.output.plots import bkt as plots
-from knowstate.output.results import Result, immutable, lazy, table
+from knowstate.output.report import Appendix
+from knowstate.output.results import Reportable, Result, immutable, lazy, table
 from knowstate.output.summary import Summary, reading_notes
 from knowstate.tables.answers import NO_ANSWER
 
@@ -43,7 +48,9 @@ def _or_none(value: float) -> float | None:
 
 @immutable
 class Difference(Result):
-    """One evaluation minus another, on the same answers."""
+    """One evaluation minus another, on the answers that both have."""
+
+    answers: int
 
     #: Metrics x (the first's, the second's, the standard error of their difference).
     values: Array
@@ -55,23 +62,27 @@ class Difference(Result):
         return pd.DataFrame(columns, pd.Index(METRICS, name="metric"))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"table": self.table}
+        return self._fields("answers table")
 
     def describe(self) -> Summary:
         verdict = [
             "A difference of under two standard errors could be chance. It is fair only if "
             "neither model was fitted to these students."
         ]
-        return Summary("Paired difference", {}, verdict, {"First minus second": self.table})
+        return Summary(
+            "Paired difference",
+            {"shared answers": self.answers},
+            verdict,
+            {"First minus second": self.table},
+        )
 
 
 @immutable
-class Evaluation(Result):
+class Evaluation(Reportable):
     """Predictions beside answers. An answer with several skills is scored once, by their mean."""
 
     log: Log
-    #: Per row of the log: the chance of a wrong answer and of a right one.
-    chances: Array
+    forecasts: Forecasts
     fallbacks: tuple[tuple[str, int], ...]
     #: Per skill of the log: the model's number of parameters; None after cross-validation.
     parameters: Array | None
@@ -80,7 +91,7 @@ class Evaluation(Result):
 
     @property
     def p_correct(self) -> Array:
-        return self.chances[:, 1]
+        return self.forecasts.chances[:, 1]
 
     @property
     def unseen(self) -> dict[str, int]:
@@ -98,10 +109,14 @@ class Evaluation(Result):
 
     @lazy
     def _answers(self) -> Predictions:
-        log, chances = self.log, self.chances
+        log, chances = self.log, self.forecasts.chances
         if log.answer_number is not None:
             chances = pd.DataFrame(chances).groupby(log.answer_number).transform("mean").to_numpy()
-        return self._select(chances, log.first_of_answer() & (log.correct != NO_ANSWER))
+        return self._select(chances, self._scored)
+
+    @lazy
+    def _scored(self) -> Array:
+        return self.log.first_of_answer() & (self.log.correct != NO_ANSWER)
 
     @lazy
     def _scores(self) -> "_core.Scores":
@@ -170,7 +185,7 @@ class Evaluation(Result):
         """The metrics per skill, each from that skill's own predictions; NaN where undefined."""
         log, rows = self.log, self.log.correct != NO_ANSWER
         groups, labels = log.skill.take(rows).compact()
-        scores = _core.score(self._select(self.chances, rows), groups.view(np.uint32))
+        scores = _core.score(self._select(self.forecasts.chances, rows), groups.view(np.uint32))
         frame = pd.DataFrame(scores["values"], labels.rename("skill"), METRICS)
         frame.insert(0, "answers", np.bincount(groups))
         frame.insert(2, "auc_se", scores["errors"][:, 0])
@@ -203,7 +218,7 @@ class Evaluation(Result):
         An answer's fifth goes by its student's earlier answers, if there are five or more. Going by
         all of them would make even the true model seem too cautious.
         """
-        log, scored = self.log, self.log.first_of_answer() & (self.log.correct != NO_ANSWER)
+        log, scored = self.log, self._scored
         order = order_across_skills(log)
         frame = pd.DataFrame(
             {
@@ -241,36 +256,77 @@ class Evaluation(Result):
             return 0.0
         return float(np.sqrt(excess.sum() / (count @ (count - 1.0))))
 
+    def _keys(self) -> pd.MultiIndex:
+        """Each answer's student and its row in the source."""
+        log = self.log
+        is_labelled = log.table.index is not None and log.table.index.is_unique
+        rows = log.index.to_flat_index() if is_labelled else log.source_rows
+        students = log.student.rename(texts(log.student.labels)).take(self._scored).values()
+        return pd.MultiIndex.from_arrays([students, rows[self._scored]])
+
+    def _shared(self, other: "Evaluation") -> tuple[Predictions, Predictions]:
+        ours, theirs = self._answers, other._answers
+        if all(map(np.array_equal, ours[1:3], theirs[1:3])):
+            return ours, theirs
+        places = other._keys().get_indexer(self._keys())
+        ours = Predictions._make(values[places >= 0] for values in ours)
+        theirs = Predictions._make(values[places[places >= 0]] for values in theirs)
+        if not len(ours.right) or (ours.right != theirs.right).any():
+            raise InputError(
+                "a paired difference needs evaluations that share answers: rows of the same "
+                "file, or with the same labels in a DataFrame"
+            )
+        return ours, theirs._replace(student=ours.student)
+
     def versus(self, other: "Evaluation") -> Difference:
-        """This evaluation minus another of the same log, with paired standard errors."""
-        if not isinstance(other, Evaluation) or not all(
-            map(np.array_equal, self._answers[1:3], other._answers[1:3])
-        ):
-            raise InputError("a paired difference needs two evaluations of the same log")
-        ours, theirs = self._scores, other._scores
+        """This evaluation minus another, on the answers that both have, with paired errors."""
+        if not isinstance(other, Evaluation):
+            raise InputError(f"versus takes another Evaluation, not {type(other).__name__}")
+        shared = self._shared(other)
+        ours, theirs = (_core.score(each, None) for each in shared)
         gaps = ours["influence"] - theirs["influence"]
         errors = np.sqrt((gaps**2).sum(axis=0) * len(gaps) / (len(gaps) - 1 or np.nan))
-        return Difference(np.column_stack([ours["values"][0], theirs["values"][0], errors]))
+        return Difference(
+            len(shared[0].right), np.column_stack([ours["values"][0], theirs["values"][0], errors])
+        )
 
     def performance(self) -> pd.DataFrame:
         """Per skill and earlier practices: the observed and fitted share of right answers."""
-        log, rows = self.log, self.log.correct != NO_ANSWER
-        frame = pd.DataFrame(
-            {
-                "skill": log.skill.values(),
-                "practice": log.histories().places(),
-                "observed": log.correct,
-                "fitted": self.p_correct,
-            }
-        )
-        groups = frame[rows].groupby(["skill", "practice"])
-        return groups.mean().assign(answers=groups.size())
+        return review.performance(self.log, self.p_correct)
+
+    @table
+    def odd_items(self) -> pd.DataFrame:
+        """The items that are clearly easier or harder than predicted, with a 5% chance of any
+        mistake.
+        """
+        return review.odd_items(self.log, self.p_correct)
+
+    @table
+    def skills_to_review(self) -> pd.DataFrame:
+        """Worst first: the `gap` between observed and fitted curve that chance cannot explain."""
+        return review.review(self.performance(), self.odd_items)
+
+    def thresholds(self, thresholds: Iterable[float] = THRESHOLDS) -> pd.DataFrame:
+        """Per threshold, what would have come of ending practice once mastery reached it.
+
+        `declared_after` is the median student's practices until then. `next_right` and
+        `later_right` are the shares of right answers after it, and `practice_saved` is the share of
+        all rows that came after it. The rest are shares of the pairs of student and skill: those
+        that went on after mastery, that stopped short of it, and that were `stuck` without it after
+        10 practices.
+        """
+        wanted = sorted({limits.number("a threshold", each) for each in listed(thresholds)})
+        return Practice(self.log, self.forecasts).by_threshold(wanted or THRESHOLDS)
+
+    def mastery_by_skill(self, threshold: float = 0.95) -> pd.DataFrame:
+        """The columns of `thresholds`, for one threshold and each skill."""
+        return Practice(self.log, self.forecasts).by_skill(limits.number("threshold", threshold))
 
     def plot_performance(self, skills: object = None) -> "Figure":
         """Observed against fitted performance; by default of the 6 skills with most answers."""
         answers = self.skills["answers"]
         wanted = answers.nlargest(6).index if skills is None else listed(skills)
-        performance = self.performance()
+        performance = review.drawn(self.performance())
         return plots.plot_performance(
             {
                 skill: performance.loc[skill]
@@ -296,7 +352,20 @@ class Evaluation(Result):
             )
         verdict += reading_notes(self.log.notes, self.log.dropped)
         title = "Evaluation" if self.parameters is not None else "Cross-validation by student"
-        tables = {"Overall": self.overall, "Skills": self.skills.iloc[:, :6]}
+        tables = {
+            "Overall": self.overall,
+            "Skills": self.skills.iloc[:, :6],
+            "Thresholds of mastery": self.thresholds(),
+        }
+        usual = tables["Thresholds of mastery"].loc[0.95]
+        if usual["next_right"] >= 0:
+            verdict.insert(
+                0,
+                "Ending practice at a mastery of .95 would have saved "
+                f"{usual['practice_saved']:.0%} of it, and {usual['next_right']:.0%} "
+                f"of the next answers were right. In {usual['stuck']:.0%} of cases a student had "
+                f"not got there after {LONG} practices.",
+            )
         if len(fifths := self._fifths()):
             tables["Calibration, by the student's record so far"] = fifths
         return Summary(title, facts, verdict, tables)
@@ -315,12 +384,25 @@ class Evaluation(Result):
         return self._fields(names) | {
             "calibration": self.calibration(),
             "calibration_by_student": self._fifths(),
+            "thresholds": self.thresholds(),
         }
+
+    def _figures(self) -> dict[str, "Figure"]:
+        return {"Calibration": self.plot_calibration()}
+
+    def _settings(self) -> Mapping[str, str]:
+        return {}
+
+    def _appendix(self) -> Appendix:
+        odd = self.odd_items
+        tables = {"Items that are unlike their skill": odd} if len(odd) else {}
+        tables["Mastery at .95, by skill"] = self.mastery_by_skill()
+        return Appendix(review.curves(self.performance(), self.skills_to_review, odd), tables)
 
 
 def evaluate(
     log: Log,
-    chances: Array,
+    forecasts: Forecasts,
     unseen: dict[str, int],
     parameters: Array | None,
     folds: Array | None = None,
@@ -328,7 +410,7 @@ def evaluate(
     if (log.correct == NO_ANSWER).all():
         raise InputError("the log holds no answers to score")
     folds = np.zeros(len(log), np.uint32) if folds is None else folds.astype(np.uint32)
-    return Evaluation(log, chances, tuple(unseen.items()), parameters, folds)
+    return Evaluation(log, forecasts, tuple(unseen.items()), parameters, folds)
 
 
 def explain_unseen(unseen: dict[str, int]) -> list[str]:

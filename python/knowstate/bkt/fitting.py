@@ -131,7 +131,7 @@ def _checked(problem: Problem, setup: Procedure, found: "_core.Fitted") -> Fit:
     log_likelihood = float(np.sort(found["log_likelihood"]).sum())
     scored = log_likelihood, int(problem.sizes.answers.sum())
     if log.answer_number is not None:
-        evaluation = evaluate(log, applied.chances(), {}, None)
+        evaluation = evaluate(log, applied.forecasts(), {}, None)
         scored = evaluation.log_likelihood, evaluation.answers
     return Fit(
         rates,

@@ -10,11 +10,11 @@ from knowstate.base import limits
 from knowstate.base.errors import InputError
 from knowstate.base.labels import positions
 from knowstate.bkt import prediction, storage, verdict
+from knowstate.bkt.advice import Advising
 from knowstate.bkt.bootstrap import Bootstrap, bootstrap
 from knowstate.bkt.estimate import Estimate
 from knowstate.bkt.evaluation import Evaluation, evaluate
 from knowstate.bkt.family import Family, family_of
-from knowstate.bkt.parameters import Parameters
 from knowstate.bkt.tracker import Tracker
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
@@ -23,13 +23,15 @@ from knowstate.options.declare import takes
 from knowstate.options.reading import Source
 from knowstate.output import schema
 from knowstate.output.plots import bkt as plots
+from knowstate.output.report import Appendix
+from knowstate.output.results import lazy
 from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Model(Parameters):
+class Model(Advising):
     """Rates per skill, which predict, evaluate, simulate and track.
 
     A skill that the model lacks gets `fallback`. An item, resource or group that it lacks gets the
@@ -39,9 +41,10 @@ class Model(Parameters):
     def predict(self, log: Source, *, smoothed: bool = False) -> pd.DataFrame:
         """A row per row of the log, in its order and with a DataFrame's own index.
 
-        `known_before` and `p_correct` use earlier answers only. `known_after` takes in the row's
-        answer, and `known_next` the practice too. With `smoothed`, `known_smoothed` is the chance
-        that the skill was known at the row, given the student's whole history.
+        It has the `student`, the `skill` and the source's `row`, counted from 0. `known_before` and
+        `p_correct` use earlier answers only. `known_after` takes in the row's answer, and
+        `known_next` the practice too. With `smoothed`, `known_smoothed` is the chance that the
+        skill was known at the row, given the student's whole history.
 
         `result.attrs["unseen"]` counts the rows that fell back.
         """
@@ -56,7 +59,7 @@ class Model(Parameters):
         applied = prediction.apply(self.rates, log)
         places = positions(applied.log.skill.labels, self.rates.skills)
         parameters = np.append(self._parameters_per_skill(), 0)[places]
-        return evaluate(applied.log, applied.chances(), applied.unseen, parameters)
+        return evaluate(applied.log, applied.forecasts(), applied.unseen, parameters)
 
     def simulate(
         self,
@@ -76,9 +79,11 @@ class Model(Parameters):
     def tracker(self, log: Source = None) -> Tracker[Self]:
         """Live mastery per student and skill, starting after `log` if that is given."""
         tracker = Tracker(self)
-        if log is not None:
-            tracker._start_after(log)
-        return tracker
+        return tracker if log is None else tracker._start_after(log)
+
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        return tuple(filter(None, self.rates.columns))
 
     def identifiability(
         self, skill: object, log: Source = None, *, threshold: float = 0.95
@@ -135,8 +140,14 @@ class Fit(Estimate, Model):
         return found | {"log": read, "verdict": self.describe().verdict}
 
     def _figures(self) -> dict[str, "Figure"]:
-        evaluation = None if self.log is None else self.evaluate(self.log)
-        return verdict.skill_figures(self, self.plot_parameters(), evaluation)
+        return verdict.skill_figures(self, self.plot_parameters(), self._on_own_log)
+
+    @lazy
+    def _on_own_log(self) -> Evaluation | None:
+        return None if self.log is None else self.evaluate(self.log)
+
+    def _appendix(self) -> Appendix:
+        return self._on_own_log._appendix() if self._on_own_log else Appendix()
 
     def _settings(self) -> Mapping[str, str]:
         return dict(self.setup.settings)

@@ -1,14 +1,17 @@
 """A tracing model's rates, and what follows from them alone."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from knowstate import _core
 from knowstate.base import limits
 from knowstate.base.errors import InputError
-from knowstate.base.labels import Array, listed, locate, positions
+from knowstate.base.labels import Array, listed, locate, positions, texts
+from knowstate.bkt.checks import RUN
 from knowstate.bkt.rate_tables import read_model
 from knowstate.bkt.rates import (
     FORGET,
@@ -22,7 +25,7 @@ from knowstate.bkt.rates import (
 )
 from knowstate.options.reading import FileOptions, Source
 from knowstate.output.plots import bkt as plots
-from knowstate.output.results import Result, immutable, table
+from knowstate.output.results import Result, immutable, lazy, table
 from knowstate.output.saving import Saveable
 from knowstate.output.summary import Summary
 
@@ -38,8 +41,18 @@ class Regression(NamedTuple):
     skills: int
 
 
+class Curriculum(NamedTuple):
+    """By each skill's text."""
+
+    skills: dict[str, Any]
+    #: The mastery that a long run of right answers reaches.
+    ceilings: dict[str, float]
+    items: dict[str, list[Any]]
+
+
 @immutable
 class Parameters(Result, Saveable, ClassTables):
+    _is_individual: ClassVar[bool] = False
     rates: Rates
     #: Where the rates came from.
     notes: tuple[str, ...]
@@ -94,6 +107,27 @@ class Parameters(Result, Saveable, ClassTables):
             counts += strata * sum(bool(forgets) or rate != FORGET for rate in part.rates)
         return counts
 
+    @lazy
+    def _after_runs(self) -> tuple[Array, Array]:
+        """Per skill, a new student's mastery after a run of wrong answers, and of right ones."""
+        return _core.mastery_after_runs(self.rates.values, RUN)
+
+    def _items_of_skills(self) -> Iterable[tuple[int, Any]]:
+        _, by_item, _ = self.rates.variants
+        return zip(*by_item.classes[1:], strict=True) if by_item else ()
+
+    @lazy
+    def _curriculum(self) -> Curriculum:
+        names, items = texts(self.rates.skills), defaultdict(list)
+        for skill, item in self._items_of_skills():
+            if item is not None:
+                items[names[skill]].append(item)
+        return Curriculum(
+            dict(zip(names, self.rates.skills.tolist(), strict=True)),
+            dict(zip(names, self._after_runs[1].tolist(), strict=True)),
+            dict(items),
+        )
+
     def _without_log(self) -> Self:
         return self
 
@@ -107,7 +141,11 @@ class Parameters(Result, Saveable, ClassTables):
         return locate(listed(skills), self.rates.skills, "skill", "the call")
 
     def practice_to_mastery(self, threshold: float = 0.95) -> pd.Series:
-        """Per skill, the practices until a student knows it with this chance; inf if never."""
+        """Per skill, the practices until this share of all students know it; inf if never.
+
+        A tutor sees each student's answers, and so declares most of them far sooner: see
+        `practice_until_declared`.
+        """
         initial, learn, forget = self.rates.values[:, [INITIAL, LEARN, FORGET]].T
         practices = practice_to_mastery(
             initial, learn, forget, limits.number("threshold", threshold)

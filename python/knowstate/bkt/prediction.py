@@ -23,6 +23,22 @@ class Rows(NamedTuple):
     strata: list[Array | None]
 
 
+class Forecasts(NamedTuple):
+    """Per row of a log."""
+
+    #: Of a wrong answer and of a right one, each exact near 0.
+    chances: Array
+    known_before: Array
+    known_next: Array
+
+    @classmethod
+    def of(cls, values: Array, columns: list[str]) -> "Forecasts":
+        wrong, right, before, after = map(
+            columns.index, ("p_wrong", "p_correct", "known_before", "known_next")
+        )
+        return cls(values.take([wrong, right], axis=1), values[:, before], values[:, after])
+
+
 class Application(NamedTuple):
     """A model's rates, laid out for one log."""
 
@@ -56,23 +72,33 @@ class Application(NamedTuple):
             )
         return traced
 
-    def chances(self) -> Array:
-        """Rows x the chance of a wrong answer and of a right one, each exact near 0."""
+    def forecasts(self) -> Forecasts:
         traced = self.trace("predictions")
-        return traced["values"][:, list(map(traced["columns"].index, ("p_wrong", "p_correct")))]
+        return Forecasts.of(traced["values"], traced["columns"])
 
     def predictions(self, smoothed: bool) -> pd.DataFrame:
         traced = self.trace("smoothed" if smoothed else "predictions")
         frame = pd.DataFrame(traced["values"], self.log.index, traced["columns"], copy=False)
-        del frame["p_wrong"]
         frame.attrs["unseen"] = self.unseen
-        return frame
+        return with_labels(frame, self.log)
 
     def mastery(self) -> pd.DataFrame:
         traced = self.trace("beliefs")
         return mastery_table(
             self.log, traced["last_row"], traced["known"], traced["practices"], self.unseen
         )
+
+
+def with_labels(predictions: pd.DataFrame, log: Log) -> pd.DataFrame:
+    del predictions["p_wrong"]
+    predictions["student"], predictions["skill"] = log.student.values(), log.skill.values()
+    predictions["row"] = log.source_rows
+    return predictions
+
+
+def rows_to_predict(source: Source) -> Log:
+    """A day without rows is no error."""
+    return source if isinstance(source, Log) else read_log(source, allow_empty=True)
 
 
 def simulate(rates: Rates, design: Source, seed: int) -> pd.DataFrame:
@@ -126,7 +152,7 @@ def require_some_skills(skills: pd.Index, log: Log, all_are_new: bool) -> None:
             "one by one; refit, or keep them joined by reading it with ",
             Option("separator", "none"),
         )
-    if all_are_new:
+    if all_are_new and len(log):
         raise InputError(
             f"the model has none of the log's skills: it has {listing(skills, 4)}, and the log "
             f"{listing(log.skill.labels, 4)}; name the column that holds the model's with ",
@@ -137,6 +163,6 @@ def require_some_skills(skills: pd.Index, log: Log, all_are_new: bool) -> None:
 
 def apply(rates: Rates, source: Source) -> Application:
     """To a user's log."""
-    applied = Application.of(rates, log := read_log(source))
+    applied = Application.of(rates, log := rows_to_predict(source))
     require_some_skills(rates.skills, log, applied.unseen.get("skill") == len(log))
     return applied

@@ -11,7 +11,7 @@ from knowstate.base.labels import Array
 from knowstate.bkt.evaluation import Evaluation, evaluate
 from knowstate.bkt.fitting import fit_log, rules_for
 from knowstate.bkt.individual.fitting import fit_individual_log
-from knowstate.bkt.prediction import Application
+from knowstate.bkt.prediction import Application, Forecasts
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
 from knowstate.estimation import parallel
@@ -22,14 +22,14 @@ from knowstate.options.reading import Source
 
 def _predict_fold(
     log: Log, is_test: Array, options: FitOptions | IndividualOptions
-) -> tuple[Array, dict[str, int]]:
+) -> tuple[Forecasts, dict[str, int]]:
     train, test = log.take(np.flatnonzero(~is_test)), log.take(np.flatnonzero(is_test))
     if isinstance(options, IndividualOptions):
         fitted = fit_individual_log(train, options)
         rows = fitted._apply(test, is_fold=True)
-        return fitted._chances(rows), rows.unseen
+        return fitted._forecasts(rows), rows.unseen
     applied = Application.of(fit_log(train, options, is_fold=True).rates, test)
-    return applied.chances(), applied.unseen
+    return applied.forecasts(), applied.unseen
 
 
 @takes(ValidationOptions)
@@ -48,8 +48,10 @@ def cross_validate(log: Source, options: ValidationOptions) -> Evaluation:
         )
     fold_of_row = log.shuffled_students(options.seed) % folds
     tasks = [partial(_predict_fold, log, fold_of_row == fold, fitting) for fold in range(folds)]
-    chances, unseen = np.empty((len(log), 2)), Counter[str]()
+    forecasts = Forecasts(np.empty((len(log), 2)), *np.empty((2, len(log))))
+    unseen = Counter[str]()
     for fold, (own, fell_back) in enumerate(parallel.gather(tasks, options)):
-        chances[fold_of_row == fold] = own
+        for whole, part in zip(forecasts, own, strict=True):
+            whole[fold_of_row == fold] = part
         unseen.update(fell_back)
-    return evaluate(log, chances, dict(unseen), None, fold_of_row)
+    return evaluate(log, forecasts, dict(unseen), None, fold_of_row)

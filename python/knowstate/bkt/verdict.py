@@ -80,6 +80,5 @@ def skill_figures(
         "Learning curves of the busiest skills": fit.plot_learning(busiest),
     }
     if evaluation:
-        figures["Observed and fitted performance"] = evaluation.plot_performance(busiest)
         figures["Calibration on the fitted answers"] = evaluation.plot_calibration()
     return figures

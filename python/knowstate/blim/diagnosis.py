@@ -11,12 +11,14 @@ from knowstate.base import limits
 from knowstate.base.bitsets import BitSets, to_strings
 from knowstate.base.errors import InputError, counted, listing
 from knowstate.base.labels import Array, index_of, texts
+from knowstate.blim.classroom import class_report
 from knowstate.blim.matching import match
 from knowstate.blim.parameters import Parameters, Undetermined
 from knowstate.data.responses.responses import Responses
 from knowstate.data.structures.building import Skills
 from knowstate.data.structures.structure import Structure
 from knowstate.options.reading import Source
+from knowstate.output.classroom import ClassReport
 from knowstate.output.plots import blim as plots
 from knowstate.output.results import Result, immutable, lazy, table
 from knowstate.output.summary import Summary
@@ -136,6 +138,22 @@ class Diagnosis(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return {"students": self.to_frame()}
+
+    def class_report(self) -> ClassReport:
+        """For a teacher: who has which skill, or item if there are no skills, and what is next."""
+        counts, skills = self.responses.weighted_counts, self.structure.skills
+        if skills is None:
+            return class_report(
+                self.mastery, self.mastery.to_numpy(), counts, self.structure.precedence.T, "item"
+            )
+        needs = skills.table.needs if skills.table else np.eye(len(skills.names), dtype=bool)
+        return class_report(
+            self.skills,
+            self.skills.to_numpy() + self.skills_undecided.to_numpy(),
+            counts,
+            needs,
+            "skill",
+        )
 
     def plot_mastery(self) -> "Figure":
         """Students x items as a picture, both in order of mastery."""

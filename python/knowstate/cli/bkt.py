@@ -1,6 +1,6 @@
 """knowstate bkt ..."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import click
@@ -9,7 +9,12 @@ import knowstate as ks
 from knowstate.base.files import is_saved_model, read_bytes
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
-from knowstate.options.bkt import EitherOptions, IndividualOptions, ValidationOptions
+from knowstate.options.bkt import (
+    CompareOptions,
+    EitherOptions,
+    IndividualOptions,
+    ValidationOptions,
+)
 from knowstate.options.reading import LogOptions
 from knowstate.output.summary import Summary
 
@@ -21,11 +26,13 @@ READING = bundle(
 )
 
 
-def _read(path: str, reading: dict[str, Any]) -> "ks.Log":
+def _reading(reading: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in reading.items() if name != "file_order"}
-    if reading["file_order"]:
-        options["order"] = False
-    return ks.read_log(path, **options)
+    return options | {"order": False} if reading["file_order"] else options
+
+
+def _read(path: str, reading: dict[str, Any]) -> "ks.Log":
+    return ks.read_log(path, **_reading(reading))
 
 
 def _load(path: str, reading: dict[str, Any]) -> "ks.bkt.Model | ks.bkt.IndividualFit":
@@ -83,7 +90,7 @@ def predict(
     """Predict each answer in LOG with the MODEL that `fit --out` saved, or a table of rates."""
     if mastery:
         shared.refuse_options(["smoothed"], "with --mastery")
-    rows, loaded = _read(log, reading), _load(model, reading)
+    rows, loaded = _read(log, reading | {"allow_empty": True}), _load(model, reading)
     if smoothed and isinstance(loaded, ks.bkt.Model):
         found = loaded.predict(rows, smoothed=True)
     else:
@@ -124,6 +131,7 @@ def predict(
 @shared.SCHEDULER
 @READING
 @shared.table_option("the metrics per skill")
+@shared.REPORT
 @shared.JSON
 def evaluate(
     log: str,
@@ -133,6 +141,7 @@ def evaluate(
     scheduler: str | None,
     reading: dict[str, Any],
     table: str | None,
+    report: str | None,
     as_json: bool,
 ) -> None:
     """Score a saved MODEL on LOG or, without one, cross-validate by student."""
@@ -151,8 +160,58 @@ def evaluate(
     present(
         evaluation,
         as_json,
+        report,
         difference=evaluation.versus(_load(versus, reading).evaluate(rows)) if versus else None,
     )
+
+
+@bkt.command()
+@LOG
+@bundle(
+    "options", *shared.flags(CompareOptions, without=[each.name for each in fields(LogOptions)])
+)
+@shared.SCHEDULER
+@READING
+@shared.table_option("the ranking")
+@shared.JSON
+def compare(
+    log: str,
+    options: dict[str, Any],
+    scheduler: str | None,
+    reading: dict[str, Any],
+    table: str | None,
+    as_json: bool,
+) -> None:
+    """Rank the skill models of LOG by cross-validation on the answers that they share."""
+    with cluster(scheduler) as executor:
+        comparison = ks.bkt.compare(log, executor=executor, **options, **_reading(reading))
+    if table:
+        ks.write_table(comparison.table, table)
+    present(comparison, as_json)
+
+
+@bkt.command("class")
+@LOG
+@click.argument("model", type=INPUT)
+@click.option("--mastery", default=0.95, help="The threshold of mastery.")
+@READING
+@shared.table_option("a row per student")
+@shared.REPORT
+@shared.JSON
+def class_report(
+    log: str,
+    model: str,
+    mastery: float,
+    reading: dict[str, Any],
+    table: str | None,
+    report: str | None,
+    as_json: bool,
+) -> None:
+    """Tell a teacher who in LOG is stuck, and what each should do next."""
+    found = _load(model, reading).class_report(_read(log, reading), mastery)
+    if table:
+        ks.write_table(found.students, table)
+    present(found, as_json, report)
 
 
 @bkt.command("import-pybkt")

@@ -132,6 +132,7 @@ def compare(
 @FITTING
 @READING
 @click.option("--out", type=shared.TABLE, help="Write a row per student as CSV, TSV or Parquet.")
+@shared.REPORT
 @shared.JSON
 def diagnose(
     responses: str,
@@ -140,11 +141,13 @@ def diagnose(
     fitting: dict[str, Any],
     reading: dict[str, Any],
     out: str | None,
+    report: str | None,
     as_json: bool,
 ) -> None:
     """Say what each student in RESPONSES knows and should learn next.
 
     Uses the MODEL that `fit --out` saved, or else fits --structure or --skills to the same answers.
+    The --report is for a teacher.
     """
     if bool(model) == bool(theory):
         raise click.UsageError("give one of a saved MODEL, --structure FILE and --skills FILE")
@@ -157,6 +160,8 @@ def diagnose(
     diagnosis = fitted.diagnose(answers)
     if out:
         ks.write_table(diagnosis.to_frame(), out)
+    if report:
+        diagnosis.class_report().report(report)
     present(diagnosis, as_json)
 
 

@@ -178,14 +178,18 @@ def print_json(found: dict[str, Any]) -> None:
     say(json.dumps(found, default=_plain, allow_nan=False))
 
 
+def write_report(result: Any, path: str | None) -> None:
+    if path:
+        with warnings.catch_warnings(record=True) as caught:
+            result.report(path)
+        for warning in caught:
+            click.echo(warning.message, err=True)
+
+
 def present(result: Any, as_json: bool, report: str | None = None, **sequels: Any) -> None:
     """Prints a result, and any named results that follow from it."""
     sequels = {name: sequel for name, sequel in sequels.items() if sequel is not None}
-    if report:
-        with warnings.catch_warnings(record=True) as caught:
-            result.report(report)
-        for warning in caught:
-            click.echo(warning.message, err=True)
+    write_report(result, report)
     if as_json:
         print_json(result.to_dict() | {name: sequel.to_dict() for name, sequel in sequels.items()})
     else:

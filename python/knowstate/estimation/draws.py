@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from knowstate.base.labels import Array
+from knowstate.output.report import Appendix
 from knowstate.output.results import Reportable, immutable
 
 if TYPE_CHECKING:
@@ -64,6 +65,9 @@ class Intervals(Reportable):
 
     def _figures(self) -> dict[str, "Figure"]:
         return self.fit._figures()
+
+    def _appendix(self) -> Appendix:
+        return self.fit._appendix()
 
     def _settings(self) -> Mapping[str, str]:
         return {

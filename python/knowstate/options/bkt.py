@@ -10,7 +10,7 @@ from knowstate.base import limits
 from knowstate.base.errors import InputError, Option
 from knowstate.options.declare import Options, option
 from knowstate.options.fitting import Constraints, Drawing, Pair, Search, Threads, Workers
-from knowstate.options.reading import Source
+from knowstate.options.reading import LogOptions, Source
 
 PRESETS = ("learned", "none", "weak", "beck-chang")
 
@@ -124,6 +124,22 @@ class EitherOptions(Ingredients, FitOptions):
 @dataclass(frozen=True, kw_only=True)
 class ValidationOptions(EitherOptions):
     folds: int = option(5, "Folds of students.", int, partial(limits.whole, least=2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions(LogOptions, ValidationOptions):
+    models: Sequence[str] | None = option(
+        None,
+        "Skill models, or columns of skills; if not given, all of an export's.",
+        list,
+        _names,
+        kw_only=False,
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.skill or self.kc_model:
+            raise InputError("name the skill models to compare with ", Option("models"))
 
 
 @dataclass(frozen=True, kw_only=True)

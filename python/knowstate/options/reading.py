@@ -51,6 +51,7 @@ class LogOptions(LabelOptions, AnswerOptions):
     sample: str | None = option(None, "The sample of a DataShop export.")
     scaffolding: bool = option(True, "Keep ASSISTments' scaffolding rows.", bool)
     day_first: bool | None = option(None, "How to read dates like 01/02/2024.", bool)
+    allow_empty: bool = option(False, "Take a header without rows as an empty log.", None)
 
 
 @dataclass(frozen=True, kw_only=True)

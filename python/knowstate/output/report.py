@@ -3,10 +3,10 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader
+import pandas as pd
 
 from knowstate import _core
 from knowstate.base.errors import MissingExtraError
@@ -19,6 +19,44 @@ if TYPE_CHECKING:
 
 #: A longer table is cut, so that the page still opens quickly.
 MOST_ROWS = 10_000
+#: These columns stand next to the labels, where no wide table can push them out of sight.
+DOUBTS = ("flags", "doubt")
+
+
+class Curve(NamedTuple):
+    name: object
+    note: str
+    #: Earlier practices, and the observed and the fitted share of right answers.
+    points: list[list[float]]
+
+
+class Appendix(NamedTuple):
+    """What a report has beyond the summary."""
+
+    curves: Sequence[Curve] = ()
+    tables: Mapping[str, pd.DataFrame] = {}
+
+
+def _for_page(table: pd.DataFrame) -> pd.DataFrame:
+    return flat(table.head(MOST_ROWS)[sorted(table, key=lambda name: name not in DOUBTS)])
+
+
+def write_page(path: FilePath, template: str, **values: Any) -> None:
+    from jinja2 import Environment, PackageLoader
+
+    pages = Environment(
+        loader=PackageLoader("knowstate", "output"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {
+        "shown": lambda value: "" if value != value else format_value(value),
+        "for_page": _for_page,
+    }
+    page = pages.get_template(template).render(values)
+    with replacing(path) as file:
+        file.write(page.encode())
 
 
 def _as_image(figure: "Figure") -> str:
@@ -39,6 +77,7 @@ def write_report(
     summary: Summary,
     figures: Callable[[], Mapping[str, "Figure"]],
     settings: Mapping[str, str],
+    appendix: Appendix,
 ) -> None:
     try:
         images, without_plots = (
@@ -48,21 +87,13 @@ def write_report(
     except MissingExtraError as error:
         images, without_plots = {}, f"The report has no plots: {error}"
         warnings.warn(without_plots, stacklevel=3)
-    pages = Environment(
-        loader=PackageLoader("knowstate", "output"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters["shown"] = lambda value: "" if value != value else format_value(value)
-    page = pages.get_template("page.html").render(
+    write_page(
+        path,
+        "page.html",
         summary=summary,
         images=images,
         without_plots=without_plots,
-        tables={
-            name: (flat(rows.head(MOST_ROWS)), len(rows)) for name, rows in summary.tables.items()
-        },
+        curves=appendix.curves[:MOST_ROWS],
+        tables={**summary.tables, **appendix.tables},
         settings={**settings, "knowstate": _core.VERSION},
     )
-    with replacing(path) as file:
-        file.write(page.encode())

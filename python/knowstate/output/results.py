@@ -11,7 +11,7 @@ import pandas as pd
 from knowstate import _core
 from knowstate.base import threads
 from knowstate.base.files import FilePath
-from knowstate.output.report import write_report
+from knowstate.output.report import Appendix, write_report
 from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
@@ -100,7 +100,10 @@ class Result:
 class Reportable(Result):
     def report(self, path: FilePath) -> None:
         """Write one self-contained HTML page: verdict, plots, tables and settings."""
-        write_report(path, self.describe(), self._figures, self._settings())
+        write_report(path, self.describe(), self._figures, self._settings(), self._appendix())
+
+    def _appendix(self) -> Appendix:
+        return Appendix()
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

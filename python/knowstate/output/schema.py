@@ -9,12 +9,16 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 VERSION = 2
+#: Of one student's exported state, which is a stored format too.
+STATE_VERSION = 1
 
 Label = str | int | float | bool
 Chance = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=0, lt=2**53)]
 LogLikelihood = Annotated[float, Meta(le=1e-6)]
+Exponent = Annotated[int, Meta(gt=-(2**30), lt=2**30)]
+Seconds = Annotated[float, Meta(gt=-1e300, lt=1e300)]
 
 
 class Part(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -154,7 +158,22 @@ class BktFit(Saved, tag="bkt fit"):
 class Tracker(Saved, tag="tracker"):
     model: BktModel | BktFit
     #: Student, skill, known, unknown, and the exponent of the smaller.
-    beliefs: list[tuple[str, str, Chance, Chance, Annotated[int, Meta(gt=-(2**30), lt=2**30)]]]
+    beliefs: list[tuple[str, str, Chance, Chance, Exponent]]
+
+
+class State(Part, tag_field="kind"):
+    """One student's."""
+
+    version: Literal[1]
+
+
+class TracingState(State, tag="tracing"):
+    #: Known, unknown, and the exponent of the smaller.
+    skills: dict[str, tuple[Chance, Chance, Exponent]]
+
+    def __post_init__(self) -> None:
+        if any(abs(known + unknown - 1) > 1e-6 for known, unknown, _ in self.skills.values()):
+            raise ValueError("a belief's two chances must sum to 1")
 
 
 Number = Annotated[float, Meta(gt=-1e6, lt=1e6)]
@@ -197,39 +216,40 @@ class IndividualFit(Saved, tag="individual fit"):
     checks: Checks
     #: Per skill: the answers given after mastery, and the right ones among them.
     after_mastery: list[tuple[Count, Count]]
+    #: Each skill and item that occurred together, by position.
+    pairs: list[tuple[Count, Count]]
     joins_twins: bool
     options: list[tuple[str, str]]
     notes: list[str]
 
 
 class SkillState(Part):
-    skill: Small
     unknown: PerAbility
     #: Wrong and right answers.
     counts: tuple[Small, Small]
     #: When it was last practised.
     answers: Small
-    seconds: float | None
+    seconds: Seconds | None
 
 
-class StudentState(Part):
-    student: str
+class IndividualState(State, tag="individual"):
     weights: PerAbility
     answers: Small
-    seconds: float | None
+    seconds: Seconds | None
     last: Number
     form: Number
     hasty_errors: Number
-    skills: list[SkillState]
-    items: list[tuple[Small, tuple[Small, Small]]]
+    skills: dict[str, SkillState]
+    items: dict[str, tuple[Small, Small]]
+
+    def __post_init__(self) -> None:
+        if abs(sum(self.weights) - 1) > 1e-3:
+            raise ValueError("the weights must sum to 1")
 
 
 class IndividualTracker(Saved, tag="individual tracker"):
     model: IndividualFit
-    #: The model's, then new ones. Students' states point into these.
-    skills: list[str]
-    items: list[str]
-    students: list[StudentState]
+    students: dict[str, IndividualState]
 
 
 class File(Part):

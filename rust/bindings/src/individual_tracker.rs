@@ -1,19 +1,17 @@
 //! The tracker of individual tracing: labels in, one student's state updated.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use knowstate_core::NO_ANSWER;
-use knowstate_core::individual::{self, Memory, Model, Moment, Part, Practice, Stored, Student};
+use knowstate_core::individual::{self, Moment, Part, Student};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyTuple};
 
 use crate::InputError;
 use crate::individual::{Individual, Log};
+use crate::individual_state::{State, Tracked};
 use crate::jobs::run;
-use crate::tracker::{outcome, text};
-
-type Given<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
+use crate::tracker::{Given, outcome, text};
 
 /// Times since 1970 show their unit by their size. Smaller numbers are seconds.
 #[pyfunction]
@@ -45,176 +43,13 @@ fn seconds(time: &Bound<'_, PyAny>) -> PyResult<f64> {
         .ok_or_else(problem)
 }
 
-#[derive(FromPyObject, IntoPyObject)]
-pub struct SkillState {
-    skill: u32,
-    unknown: Stored,
-    counts: [u32; 2],
-    answers: u32,
-    seconds: Option<f64>,
-}
-
-/// Skills and items are positions among the tracker's labels.
-#[derive(FromPyObject, IntoPyObject)]
-pub struct StudentState {
-    student: String,
-    weights: Stored,
-    answers: u32,
-    seconds: Option<f64>,
-    last: f32,
-    form: f32,
-    hasty_errors: f32,
-    skills: Vec<SkillState>,
-    items: Vec<(u32, [u32; 2])>,
-}
-
-#[derive(IntoPyObject)]
-pub struct State {
-    skills: Vec<String>,
-    items: Vec<String>,
-    students: Vec<StudentState>,
-}
-
-impl StudentState {
-    fn of((name, student): (&String, &Student)) -> Self {
-        let Memory {
-            answers,
-            seconds,
-            last,
-            form,
-            hasty_errors,
-            ..
-        } = student.memory;
-        let of_skill = |(
-            &skill,
-            &Practice {
-                slot,
-                counts,
-                answers,
-                seconds,
-            },
-        )| SkillState {
-            skill,
-            unknown: student.unknown[slot as usize],
-            counts,
-            answers,
-            seconds,
-        };
-        let mut skills: Vec<_> = student.memory.skills.iter().map(of_skill).collect();
-        let mut items: Vec<_> = student
-            .memory
-            .items
-            .iter()
-            .map(|(&item, &counts)| (item, counts))
-            .collect();
-        skills.sort_by_key(|own| own.skill);
-        items.sort();
-        Self {
-            student: name.clone(),
-            weights: student.weights,
-            answers,
-            seconds,
-            last,
-            form,
-            hasty_errors,
-            skills,
-            items,
-        }
-    }
-
-    fn unpack(self) -> (String, Student) {
-        let Self {
-            student,
-            weights,
-            answers,
-            seconds,
-            last,
-            form,
-            hasty_errors,
-            skills,
-            items,
-        } = self;
-        let practice = |(
-            &SkillState {
-                skill,
-                counts,
-                answers,
-                seconds,
-                ..
-            },
-            slot,
-        )| {
-            (
-                skill,
-                Practice {
-                    slot,
-                    counts,
-                    answers,
-                    seconds,
-                },
-            )
-        };
-        let memory = Memory {
-            answers,
-            seconds,
-            last,
-            form,
-            hasty_errors,
-            skills: skills.iter().zip(0..).map(practice).collect(),
-            items: items.into_iter().collect(),
-        };
-        (
-            student,
-            Student {
-                memory,
-                weights,
-                unknown: skills.iter().map(|own| own.unknown).collect(),
-            },
-        )
-    }
-}
-
-/// The model's labels, then any new ones.
-struct Labels(HashMap<String, u32>);
-
-impl Labels {
-    fn find(&self, label: &str) -> u32 {
-        self.0.get(label).copied().unwrap_or(u32::MAX)
-    }
-
-    fn add(&mut self, label: &str) -> u32 {
-        let next = self.0.len() as u32;
-        self.0
-            .get(label)
-            .copied()
-            .unwrap_or_else(|| *self.0.entry(label.into()).or_insert(next))
-    }
-
-    fn in_order(&self) -> Vec<String> {
-        let mut labels: Vec<_> = self.0.keys().cloned().collect();
-        labels.sort_by_key(|label| self.0[label]);
-        labels
-    }
-}
-
-struct Tracked {
-    skills: Labels,
-    items: Labels,
-    students: HashMap<String, Student>,
-}
-
 #[pyclass(frozen, subclass, module = "knowstate._core")]
-pub struct IndividualTracker {
-    model: Arc<Model>,
-    features: Vec<String>,
-    has_items: bool,
-    tracked: Mutex<Tracked>,
-}
+pub struct IndividualTracker(Mutex<Tracked>);
 
 impl IndividualTracker {
     /// No Python code runs while this is held, so it cannot deadlock with the GIL.
     fn lock(&self) -> MutexGuard<'_, Tracked> {
-        self.tracked.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn given(&self, features: Given) -> PyResult<Vec<f32>> {
@@ -231,48 +66,33 @@ impl IndividualTracker {
                 .filter(|value| value.is_finite())
                 .unwrap_or(f32::NAN))
         };
-        self.features.iter().map(value).collect()
+        let names = self.lock().features.clone();
+        names.iter().map(value).collect()
     }
 
     fn item(&self, item: Given) -> PyResult<Option<String>> {
-        let label = item.filter(|_| self.has_items).map(text).transpose()?;
+        let label = item
+            .filter(|_| self.lock().model.has_items())
+            .map(text)
+            .transpose()?;
         Ok(label.filter(|label| !label.is_empty()).map(Into::into))
-    }
-
-    fn peek<T>(&self, student: &str, look: impl FnOnce(&Tracked, &Student) -> T) -> T {
-        let tracked = self.lock();
-        look(
-            &tracked,
-            tracked
-                .students
-                .get(student)
-                .unwrap_or(&Student::new(&self.model)),
-        )
     }
 }
 
 #[pymethods]
 impl IndividualTracker {
+    /// `labels` are the skills, the items and the user's features.
     #[new]
-    fn new(
-        model: &Individual,
-        skills: Vec<String>,
-        items: Vec<String>,
-        features: Vec<String>,
-    ) -> Self {
-        let has_items = !items.is_empty();
-        let [skills, items] =
-            [skills, items].map(|labels| Labels(labels.into_iter().zip(0..).collect()));
-        Self {
-            model: model.0.clone(),
-            features,
-            has_items,
-            tracked: Mutex::new(Tracked {
-                skills,
-                items,
-                students: HashMap::new(),
-            }),
+    fn new(model: &Individual, labels: [Vec<String>; 3]) -> Self {
+        Self(Mutex::new(Tracked::new(model.0.clone(), labels)))
+    }
+
+    fn _switch(&self, model: &Individual, labels: [Vec<String>; 3]) {
+        let (mut newer, mut tracked) = (Tracked::new(model.0.clone(), labels), self.lock());
+        for (name, student) in &tracked.students {
+            newer.restore(name.clone(), tracked.export(student));
         }
+        *tracked = newer;
     }
 
     /// Records an answer, and returns the chance that the skill is known at the next practice.
@@ -317,9 +137,9 @@ impl IndividualTracker {
         let student = tracked
             .students
             .entry(name.into())
-            .or_insert_with(|| Student::new(&self.model));
+            .or_insert_with(|| Student::new(&tracked.model));
         student.answer(
-            &self.model,
+            &tracked.model,
             skills.iter().map(|&skill| Part {
                 skill,
                 correct,
@@ -330,15 +150,17 @@ impl IndividualTracker {
         );
         Ok(skills
             .iter()
-            .map(|&skill| student.mastery(&self.model, skill).1)
+            .map(|&skill| student.mastery(&tracked.model, skill).1)
             .fold(1.0, f32::min))
     }
 
     /// The chance that the student knows the skill, if it were practised next.
     fn mastery(&self, student: &Bound<'_, PyAny>, skill: &Bound<'_, PyAny>) -> PyResult<f32> {
-        let skill = text(skill)?;
-        Ok(self.peek(&text(student)?, |tracked, student| {
-            student.mastery(&self.model, tracked.skills.find(&skill)).1
+        let (student, skill, tracked) = (text(student)?, text(skill)?, self.lock());
+        Ok(tracked.peek(&student, |student| {
+            student
+                .mastery(&tracked.model, tracked.skills.find(&skill))
+                .1
         }))
     }
 
@@ -358,46 +180,56 @@ impl IndividualTracker {
             self.given(features)?,
             time.map(seconds).transpose()?,
         );
-        Ok(self.peek(&text(student)?, |tracked, student| {
-            let part = Part {
-                skill: tracked.skills.find(&skill),
-                correct: NO_ANSWER,
-                given: &given,
-            };
-            student
-                .forecast(
-                    &self.model,
-                    part,
-                    Moment {
-                        item: item.map(|item| tracked.items.find(&item)),
-                        seconds,
-                    },
-                )
-                .right
+        let (student, tracked) = (text(student)?, self.lock());
+        let part = Part {
+            skill: tracked.skills.find(&skill),
+            correct: NO_ANSWER,
+            given: &given,
+        };
+        let now = Moment {
+            item: item.map(|item| tracked.items.find(&item)),
+            seconds,
+        };
+        Ok(tracked.peek(&student, |student| {
+            student.forecast(&tracked.model, part, now).right
         }))
     }
 
-    fn _start_after(&self, py: Python<'_>, log: Log<'_>, names: Vec<String>) -> PyResult<()> {
-        let log = log.unpack();
-        let students = run(py, |watch| {
-            individual::students_after(&self.model, &log, watch)
-        })?;
-        self.lock().students = names.into_iter().zip(students).collect();
+    /// Forgets a student, if there is one.
+    fn remove(&self, student: &Bound<'_, PyAny>) -> PyResult<()> {
+        let student = text(student)?;
+        self.lock().students.remove(&*student);
         Ok(())
     }
 
-    fn _state(&self) -> State {
-        let tracked = self.lock();
-        let mut students: Vec<_> = tracked.students.iter().map(StudentState::of).collect();
-        students.sort_by(|a, b| a.student.cmp(&b.student));
-        State {
-            skills: tracked.skills.in_order(),
-            items: tracked.items.in_order(),
-            students,
+    /// `labels` are the log's students, and the skills and items that the model lacks.
+    fn _start_after(&self, py: Python<'_>, log: Log<'_>, labels: [Vec<String>; 3]) -> PyResult<()> {
+        let (log, model, [names, skills, items]) =
+            (log.unpack(), self.lock().model.clone(), labels);
+        let students = run(py, |watch| individual::students_after(&model, &log, watch))?;
+        let mut tracked = self.lock();
+        for skill in skills {
+            tracked.skills.add(&skill);
         }
+        for item in items {
+            tracked.items.add(&item);
+        }
+        tracked.students = names.into_iter().zip(students).collect();
+        Ok(())
     }
 
-    fn _restore(&self, students: Vec<StudentState>) {
-        self.lock().students = students.into_iter().map(StudentState::unpack).collect();
+    fn _students(&self) -> Vec<String> {
+        self.lock().students.keys().cloned().collect()
+    }
+
+    fn _export(&self, student: &Bound<'_, PyAny>) -> PyResult<State> {
+        let (student, tracked) = (text(student)?, self.lock());
+        Ok(tracked.peek(&student, |student| tracked.export(student)))
+    }
+
+    fn _restore(&self, student: &Bound<'_, PyAny>, state: State) -> PyResult<()> {
+        let student = text(student)?;
+        self.lock().restore(student.into(), state);
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ mod cells;
 mod convert;
 mod histories;
 mod individual;
+mod individual_state;
 mod individual_tracker;
 mod jobs;
 mod model;

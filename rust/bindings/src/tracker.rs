@@ -1,6 +1,7 @@
 //! The tracker's hot methods are here, and not in Python, to answer within a microsecond.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use knowstate_core::bkt::{self, Belief, Classes, Lookup};
@@ -10,8 +11,9 @@ use pyo3::types::{PyBool, PyList, PySet, PyString};
 use crate::InputError;
 
 type Table = (Vec<[f64; 2]>, Vec<(usize, String, [f64; 2])>);
-type Entry = (String, String, f64, f64, i32);
-type Given<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
+/// By skill: the chances of known and unknown, and the exponent of the smaller.
+type Beliefs = BTreeMap<String, (f64, f64, i32)>;
+pub type Given<'a, 'py> = Option<&'a Bound<'py, PyAny>>;
 
 /// The text by which a label is matched, by the same rule as in a table.
 pub fn text<'a>(label: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, str>> {
@@ -86,8 +88,14 @@ impl Tracker {
 impl Tracker {
     #[new]
     fn new(skills: Vec<String>, tables: [Table; 3]) -> Self {
+        let tracker = Self(Mutex::default());
+        tracker._switch(skills, tables);
+        tracker
+    }
+
+    fn _switch(&self, skills: Vec<String>, tables: [Table; 3]) {
         let rates = tables.map(|(by_skill, classes)| Lookup::new(by_skill, classes));
-        Self(Mutex::new(bkt::Tracker::new(skills, rates)))
+        self.lock().switch(skills, rates);
     }
 
     /// Records an answer, and returns the chance that the skill is known at the next practice.
@@ -144,31 +152,41 @@ impl Tracker {
         )
     }
 
-    fn _entries(&self) -> Vec<Entry> {
-        let entry = |(student, skill, belief): (&str, &str, Belief)| {
-            (
-                student.into(),
-                skill.into(),
-                belief.known,
-                belief.unknown,
-                belief.exponent,
-            )
-        };
-        self.lock().iter().map(entry).collect()
+    /// Forgets a student, if there is one.
+    fn remove(&self, student: &Bound<'_, PyAny>) -> PyResult<()> {
+        let student = text(student)?;
+        self.lock().students.remove(&*student);
+        Ok(())
     }
 
-    fn _restore(&self, entries: Vec<Entry>) {
-        let mut tracker = self.lock();
-        for (student, skill, known, unknown, exponent) in entries {
-            tracker.set(
-                &knowstate_text::canonical(&student),
-                &knowstate_text::canonical(&skill),
-                Belief {
-                    known,
-                    unknown,
-                    exponent,
-                },
-            );
-        }
+    fn _students(&self) -> Vec<String> {
+        self.lock().students.keys().cloned().collect()
+    }
+
+    fn _export(&self, student: &Bound<'_, PyAny>) -> PyResult<Beliefs> {
+        let (student, tracker) = (text(student)?, self.lock());
+        let beliefs = tracker.students.get(&*student).into_iter().flatten();
+        Ok(beliefs
+            .map(|(skill, own)| (skill.to_string(), (own.known, own.unknown, own.exponent)))
+            .collect())
+    }
+
+    fn _restore(&self, student: &Bound<'_, PyAny>, beliefs: Beliefs) -> PyResult<()> {
+        let (student, mut tracker) = (text(student)?, self.lock());
+        let beliefs = beliefs
+            .into_iter()
+            .map(|(skill, (known, unknown, exponent))| {
+                (
+                    tracker.name(&knowstate_text::canonical(&skill)),
+                    Belief {
+                        known,
+                        unknown,
+                        exponent,
+                    },
+                )
+            })
+            .collect();
+        tracker.students.insert(student.into(), beliefs);
+        Ok(())
     }
 }

@@ -1,8 +1,9 @@
 """The estimates of individual tracing, with their statistics and flags."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from statistics import NormalDist
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -24,10 +25,9 @@ from knowstate.bkt.checks import (
 from knowstate.bkt.individual.logits import Logits
 from knowstate.bkt.individual.rows import Rows, among, items_of
 from knowstate.bkt.parameters import Parameters
-from knowstate.bkt.prediction import require_some_skills
+from knowstate.bkt.prediction import Forecasts, require_some_skills, rows_to_predict
 from knowstate.bkt.rates import FORGET, RATES, Rates
 from knowstate.data.logs.log import Log
-from knowstate.data.logs.reading import read_log
 from knowstate.data.logs.timeline import seconds_of, with_twins_joined
 from knowstate.estimation import flags
 from knowstate.estimation.criteria import Criteria, Maximised
@@ -53,6 +53,8 @@ class Evidence(NamedTuple):
     checks: Checks
     #: Skills x (answers given after mastery, right ones among them).
     after_mastery: Array
+    #: A row for each skill and item that occurred together.
+    pairs: Array
 
 
 class Applied(NamedTuple):
@@ -74,6 +76,8 @@ def with_interval(frame: pd.DataFrame, column: str, level: float) -> pd.DataFram
 @immutable
 class IndividualEstimate(Parameters, Maximised):
     """Its `rates` are those of an average student on an average item, after the usual gap."""
+
+    _is_individual = True
 
     logits: Logits
     item_labels: pd.Index
@@ -113,7 +117,7 @@ class IndividualEstimate(Parameters, Maximised):
         return replace(self, source=self.evidence)
 
     def _apply(self, source: Source, *, is_fold: bool = False) -> Applied:
-        log = read_log(source)
+        log = rows_to_predict(source)
         seconds = seconds_of(log)
         if self.joins_twins:
             log = with_twins_joined(log, seconds)
@@ -153,23 +157,41 @@ class IndividualEstimate(Parameters, Maximised):
         frame.attrs["unseen"] = applied.unseen
         return frame
 
+    def _forecasts(self, applied: Applied) -> Forecasts:
+        found = self.core.predict(applied.rows)
+        return Forecasts.of(found["values"].astype(float), found["columns"])
+
     @lazy
     def evidence(self) -> Evidence:
         if isinstance(log := self.source, Evidence):
             return log
-        predicted, histories = self._predictions(self._apply(log)), log.histories()
-        checks = histories.check_predictions(
-            log.correct, predicted[["p_wrong", "p_correct"]].to_numpy()
-        )
-        mastered = (predicted["known_before"].to_numpy() >= MASTERY) & (log.correct != NO_ANSWER)
+        applied, histories = self._apply(log), log.histories()
+        forecasts = self._forecasts(applied)
+        checks = histories.check_predictions(log.correct, forecasts.chances)
+        mastered = (forecasts.known_before >= MASTERY) & (log.correct != NO_ANSWER)
         counts = [
             np.bincount(log.skill.codes[rows], minlength=len(self.rates.skills))
             for rows in (mastered, mastered & (log.correct == 1))
         ]
         checks["standard_errors"] = self.rate_errors
-        return Evidence(
-            Sizes(**histories.sizes(log.correct)), Checks(**checks), np.column_stack(counts)
+        skills, items = applied.rows.skill.astype(np.int64), applied.rows.item
+        pairs = (
+            skills[:0] if items is None else np.sort(pd.unique((skills << 32 | items)[items >= 0]))
         )
+        return Evidence(
+            Sizes(**histories.sizes(log.correct)),
+            Checks(**checks),
+            np.column_stack(counts),
+            np.column_stack(np.divmod(pairs, 2**32)),
+        )
+
+    def _items_of_skills(self) -> Iterable[tuple[int, Any]]:
+        skills, items = self.evidence.pairs.T
+        return zip(skills, self.item_labels[items].tolist(), strict=True)
+
+    @lazy
+    def _after_runs(self) -> tuple[Array, Array]:
+        return self._after_run(0), self._after_run(1)
 
     def _after_run(self, correct: int) -> Array:
         """Per skill, a new student's mastery after a run of this answer on average items."""
@@ -183,7 +205,7 @@ class IndividualEstimate(Parameters, Maximised):
 
     @lazy
     def _flags(self) -> flags.Flags:
-        (sizes, checks, after_mastery), values = self.evidence, self.rates.values
+        (sizes, checks, after_mastery, _), values = self.evidence, self.rates.values
         caps = Constraints(max_slip=self.logits.max_slip, max_guess=self.logits.max_guess)
         rules = make_rules(RATES[:FORGET], self.rates.skills, "skill", caps)
         answers, right = after_mastery.T
@@ -191,7 +213,7 @@ class IndividualEstimate(Parameters, Maximised):
             UNCONVERGED: np.full(len(values), not self.converged),
             **evidence_flags(checks, sizes),
             HOLLOW: right < SUCCESS * answers - 2 * np.sqrt(answers * SUCCESS * (1 - SUCCESS)),
-            **mastery_flags(values, rules, self._after_run(0), self._after_run(1)),
+            **mastery_flags(values, rules, *self._after_runs),
             **flags.rate_flags(values.T[:FORGET], sizes.answers * np.ones_like(rules.lower), rules),
         }
 

@@ -9,31 +9,33 @@ import pandas as pd
 
 from knowstate.base import limits
 from knowstate.base.errors import InputError, counted
-from knowstate.base.labels import Array, positions
+from knowstate.base.labels import positions
+from knowstate.bkt.advice import Advising
 from knowstate.bkt.checks import MASTERY
 from knowstate.bkt.evaluation import Evaluation, evaluate
 from knowstate.bkt.individual import storage
 from knowstate.bkt.individual.estimate import (
     INDIVIDUAL_KINDS,
-    Applied,
     IndividualEstimate,
     with_interval,
 )
 from knowstate.bkt.individual.tracker import IndividualTracker
-from knowstate.bkt.prediction import design_for, mastery_table
+from knowstate.bkt.prediction import design_for, mastery_table, with_labels
 from knowstate.bkt.verdict import HOLD_OUT, judge_skills, skill_figures
 from knowstate.data.logs.log import Log
 from knowstate.estimation import flags
 from knowstate.options.reading import Source
 from knowstate.output import schema
 from knowstate.output.plots import bkt as plots
+from knowstate.output.report import Appendix
+from knowstate.output.results import lazy
 from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class IndividualFit(IndividualEstimate):
+class IndividualFit(IndividualEstimate, Advising):
     """A fitted model, as `knowstate.bkt.fit_individual` returns it.
 
     A new student starts from the spread of all abilities. A new skill or item is an average one.
@@ -42,12 +44,14 @@ class IndividualFit(IndividualEstimate):
     def predict(self, log: Source) -> pd.DataFrame:
         """A row per row of the log, in its order and with a DataFrame's own index.
 
-        `known_before` and `p_correct` use earlier answers only. `known_after` takes in
-        the row's answer, and `known_next` the practice too.
+        It has the `student`, the `skill` and the source's `row`, counted from 0. `known_before` and
+        `p_correct` use earlier answers only. `known_after` takes in the row's answer, and
+        `known_next` the practice too.
 
         `result.attrs["unseen"]` counts the rows that fell back.
         """
-        return self._predictions(self._apply(log)).drop(columns="p_wrong")
+        applied = self._apply(log)
+        return with_labels(self._predictions(applied), applied.log)
 
     def mastery(self, log: Source) -> pd.DataFrame:
         """Per student and skill: `mastery` just after the last of so many `practices`."""
@@ -73,11 +77,12 @@ class IndividualFit(IndividualEstimate):
             positions(applied.log.skill.labels, self.rates.skills)
         ]
         return evaluate(
-            applied.log, self._chances(applied), applied.unseen, self.parameters * shares
+            applied.log, self._forecasts(applied), applied.unseen, self.parameters * shares
         )
 
-    def _chances(self, applied: Applied) -> Array:
-        return self._predictions(applied)[["p_wrong", "p_correct"]].to_numpy()
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        return self.features
 
     def simulate(
         self,
@@ -100,7 +105,8 @@ class IndividualFit(IndividualEstimate):
 
     def tracker(self, log: Source = None) -> "IndividualTracker[Self]":
         """Live mastery per student and skill, starting after `log` if that is given."""
-        return IndividualTracker.after(self, log)
+        tracker = IndividualTracker(self)
+        return tracker if log is None else tracker._after(log)
 
     def _log(self, log: Source) -> Source:
         if log is None and not isinstance(self.source, Log):
@@ -152,11 +158,14 @@ class IndividualFit(IndividualEstimate):
         return found | {"verdict": self.describe().verdict}
 
     def _figures(self) -> dict[str, "Figure"]:
-        return skill_figures(
-            self,
-            self.plot_parameters(),
-            self.evaluate(self.source) if isinstance(self.source, Log) else None,
-        )
+        return skill_figures(self, self.plot_parameters(), self._on_own_log)
+
+    @lazy
+    def _on_own_log(self) -> Evaluation | None:
+        return self.evaluate(self.source) if isinstance(self.source, Log) else None
+
+    def _appendix(self) -> Appendix:
+        return self._on_own_log._appendix() if self._on_own_log else Appendix()
 
     def _settings(self) -> Mapping[str, str]:
         return dict(self.settings)

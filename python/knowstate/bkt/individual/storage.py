@@ -18,7 +18,7 @@ _RESULTS = "log_likelihood answers parameters iterations stop_reason joins_twins
 
 
 def store(fit: IndividualEstimate) -> schema.IndividualFit:
-    sizes, checks, after_mastery = fit.evidence
+    sizes, checks, after_mastery, pairs = fit.evidence
     return schema.IndividualFit(
         skills=saving.labels(fit.rates.skills),
         items=saving.labels(fit.item_labels),
@@ -29,6 +29,7 @@ def store(fit: IndividualEstimate) -> schema.IndividualFit:
         sizes=np.column_stack(sizes).tolist(),
         checks=schema.Checks(**saving.lists(checks)),
         after_mastery=after_mastery.tolist(),
+        pairs=pairs.tolist(),
         options=list(fit.settings),
         notes=list(fit.notes),
         **fit._fields(_RESULTS),
@@ -57,6 +58,8 @@ def restore(saved: schema.IndividualFit) -> dict[str, Any]:
         saved.skills and saved.features[:built_in] == _core.FEATURES,
         "skills or features are missing",
     )
+    pairs = np.array(saved.pairs, int).reshape(-1, 2)
+    saving.check((pairs < (len(saved.skills), len(saved.items))).all(), "a pair is unknown")
     tables = (
         np.reshape(effects, (-1, len(RATES))) for effects in (own.features, own.skills, own.items)
     )
@@ -83,5 +86,7 @@ def restore(saved: schema.IndividualFit) -> dict[str, Any]:
         "difficulty_errors": np.array(saved.difficulty_errors),
         "rate_errors": checks.standard_errors,
         "settings": tuple(saved.options),
-        "source": Evidence(Sizes(*np.array(saved.sizes).T), checks, np.array(saved.after_mastery)),
+        "source": Evidence(
+            Sizes(*np.array(saved.sizes).T), checks, np.array(saved.after_mastery), pairs
+        ),
     }

@@ -38,8 +38,9 @@ class Log(Result):
     left_out: tuple[tuple[str, int], ...] = ()
     #: Whether `order` counts within each skill, so that it cannot sort a student's skills.
     order_is_per_skill: bool = False
-    #: The source's column of times, if any, and how to read it.
-    timing: tuple[int, LogOptions] | None = None
+    #: The source's column of times, if any.
+    time_column: int | None = None
+    options: LogOptions = LogOptions()
 
     def __len__(self) -> int:
         return len(self.correct)

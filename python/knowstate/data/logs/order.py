@@ -147,7 +147,7 @@ def with_order(
         if _is_time(table, place) or (
             place == chosen and re.search("time|date|stamp", table.keys[place])
         ):
-            return replace(log, timing=(place, options)), chosen
+            return replace(log, time_column=place), chosen
     return log, chosen
 
 

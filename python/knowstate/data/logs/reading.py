@@ -1,14 +1,23 @@
 """Reading practice logs, in any of the layouts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from knowstate.base import limits
 from knowstate.base.errors import InputError, Option, counted, listing
-from knowstate.base.labels import JOINER, Array, Coded, key_of
-from knowstate.data.logs.layouts import Layout, layout_of, parse_sequences, recognise, role_column
+from knowstate.base.labels import JOINER, Array, Coded, key_of, positions
+from knowstate.data.logs.layouts import (
+    Layout,
+    layout_of,
+    parse_sequences,
+    recognise,
+    role_column,
+    skill_models,
+)
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.order import (
     ANSWER_IDS,
@@ -38,7 +47,42 @@ def read_log(source: Source, options: LogOptions) -> Log:
         if options != LogOptions():
             raise InputError("this log is already read; pass the options with its source")
         return source
+    return _log_of(_open(source, options), options, is_folder(source))
 
+
+def read_skill_models(
+    source: Source, names: Sequence[object] | None, options: LogOptions
+) -> dict[Any, Log]:
+    """A log for each named skill model or column of skills; by default for each model with answers."""
+    if isinstance(source, Log):
+        students, options = read_log(source, **vars(options)).student.labels, source.options
+        logs = read_skill_models(source.table, names, options)
+        return {
+            name: log.take(
+                np.flatnonzero(
+                    log.student.look_up(positions(log.student.labels, students) >= 0, False)
+                )
+            )
+            for name, log in logs.items()
+        }
+    table = _open(
+        source, replace(options, skill=options.skill or (str(names[0]) if names else None))
+    )
+    models, logs = skill_models(table.names), {}
+    for name in names or [
+        model for model, places in models.items() if set(table.labels(places[0]).cells()) - {"."}
+    ]:
+        is_model = key_of(name) in map(key_of, models)
+        own = (
+            replace(options, kc_model=str(name), skill=None)
+            if is_model
+            else replace(options, kc_model=None, skill=str(name))
+        )
+        logs[name] = _log_of(table, own, is_folder(source))
+    return logs
+
+
+def _open(source: Source, options: LogOptions) -> Table:
     def is_header(row: list[str]) -> bool | None:
         is_hmm_scalable = len(row) >= 4 and not any(row[4:]) and row[0] in ("1", "2", ".")
         if is_hmm_scalable or (
@@ -47,7 +91,10 @@ def read_log(source: Source, options: LogOptions) -> Log:
             return False
         return True if recognise(row, options) else None
 
-    table = open_table(with_index_as_columns(source), options, is_header, parse_sequences)
+    return open_table(with_index_as_columns(source), options, is_header, parse_sequences)
+
+
+def _log_of(table: Table, options: LogOptions, from_folder: bool) -> Log:
     layout, skills = layout_of(table, options)
     student, correct = (
         role_column(table, layout, options, role) for role in ("student", "correct")
@@ -59,10 +106,13 @@ def read_log(source: Source, options: LogOptions) -> Log:
         numeric=orders,
     )
 
+    if options.allow_empty and not len(table.coded(student).codes):
+        nobody = table.labels(student), table.labels(skills[0])
+        return Log(*nobody, np.empty(0, np.int8), None, None, table, options=options)
     log, order = with_order(
         _read_rows(table, layout, student, skills, correct, options), orders, layout, options
     )
-    if order is None and options.order is None and isinstance(table, Stack) and is_folder(source):
+    if order is None and options.order is None and isinstance(table, Stack) and from_folder:
         files = table.file_of_row[log.source_rows].astype(np.int64)
         if log.histories().moves(files)["rises"]:
             raise InputError(
@@ -151,6 +201,7 @@ def _read_rows(
         rows,
         tuple(place for place in items if place is not None),
         left_out=tuple(dropped.items()),
+        options=options,
     )
     if dropped:
         log = log.take(np.flatnonzero(~gone[log.source_rows]))

@@ -16,11 +16,10 @@ FEWEST_TWINS, AGREEING = 10, 0.95
 
 def seconds_of(log: Log) -> Array | None:
     """When each row happened, if the log tells."""
-    if log.timing is None:
+    if (place := log.time_column) is None:
         return None
-    place, options = log.timing
     log.table.load([place], numeric=[place])
-    for times in order_readings(log, place, options)[0].values():
+    for times in order_readings(log, place, log.options)[0].values():
         if times.dtype.kind in "mM":
             return (times - np.zeros((), times.dtype)) / np.timedelta64(1, "s")
         if np.isfinite(times).all() and times.any():

@@ -112,9 +112,9 @@ class Responses(Result):
 
     @property
     def index(self) -> pd.Index:
-        return (
-            pd.RangeIndex(len(self), name="student") if self.row_labels is None else self.row_labels
-        )
+        # Parquet keeps a RangeIndex in notes that only pandas reads.
+        is_numbered = self.row_labels is None
+        return pd.Index(np.arange(len(self)), name="student") if is_numbered else self.row_labels
 
     def to_frame(self) -> pd.DataFrame:
         """One column per item, with NaN for no answer, and any `count` and `weight`."""

@@ -1,12 +1,13 @@
 """Figures of knowledge tracing."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from knowstate.output.plots.canvas import BLUE, GREY, RED, legend, literal, panels
+from knowstate.output.plots.canvas import BLUE, GREY, RED, legend, literals, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,9 +33,7 @@ def plot_performance(skills: Mapping[Any, pd.DataFrame]) -> "Figure":
     columns = min(3, len(skills))
     rows = -(-len(skills) // columns)
     figure, axes = panels(rows, columns, (8, 0.8 + 2.3 * rows), sharey=True)
-    for panel, (skill, points) in zip(axes, skills.items(), strict=False):
-        # The far end of a curve is a few students' noise.
-        points = points[points["answers"] >= points["answers"].max() / 10].head(50)
+    for panel, title, points in zip(axes, literals(skills, 56), skills.values(), strict=False):
         dots = panel.scatter(
             points.index,
             points["observed"],
@@ -43,7 +42,7 @@ def plot_performance(skills: Mapping[Any, pd.DataFrame]) -> "Figure":
         )
         [line] = panel.plot(points.index, points["fitted"], color=RED, marker="")
         panel.set(xlabel="earlier practices", ylim=(-0.03, 1.03))
-        panel.set_title(literal(skill, 28), fontsize=10)
+        panel.set_title(textwrap.fill(title, 30), fontsize=9)
         panel.locator_params(axis="x", integer=True)
     for unused in axes[len(skills) :]:
         unused.remove()

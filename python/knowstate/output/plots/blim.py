@@ -7,17 +7,19 @@ import numpy as np
 import pandas as pd
 
 from knowstate.base.labels import Array, positions
-from knowstate.output.plots.canvas import BLUE, GREY, RED, legend, literal, panels
+from knowstate.output.plots.canvas import BLUE, GREY, RED, legend, literals, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_TICKS = 60
+#: A map of residuals keeps to the items with the worst pairs.
+MOST_MAPPED = 40
 
 
 def _name_ticks(axis: Any, labels: Sequence[Any], **style: Any) -> None:
     places = range(0, len(labels), -(-len(labels) // MOST_TICKS))
-    axis.set_ticks(places, [literal(labels[place], 20) for place in places], **style)
+    axis.set_ticks(places, literals(labels, 24)[:: places.step], **style)
 
 
 def plot_rates(
@@ -54,14 +56,28 @@ def plot_rates(
 
 
 def plot_residuals(pairs: pd.DataFrame, items: Sequence[Any]) -> "Figure":
-    grid = np.full((len(items), len(items)), np.nan)
-    first, second = (positions(pairs.index.get_level_values(level), items) for level in (0, 1))
-    grid[second, first] = pairs["residual"]
-    figure, [panel] = panels(1, 1, (6.5, 5.5))
+    sides = [pairs.index.get_level_values(level) for level in (0, 1)]
+    worst = pd.unique(
+        np.column_stack([positions(side[: 100 * MOST_MAPPED], items) for side in sides]).ravel()
+    )
+    shown = (
+        items if len(items) <= MOST_MAPPED else [items[at] for at in np.sort(worst[:MOST_MAPPED])]
+    )
+    first, second = (
+        positions(level, shown)[codes]
+        for level, codes in zip(pairs.index.levels, pairs.index.codes, strict=True)
+    )
+    grid, is_shown = np.full((len(shown), len(shown)), np.nan), (first >= 0) & (second >= 0)
+    grid[second[is_shown], first[is_shown]] = pairs["residual"][is_shown]
+    figure, [panel] = panels(1, 1, (8, 7) if len(shown) > 25 else (6.5, 5.5))
+    if len(shown) < len(items):
+        panel.set_title(
+            f"The {len(shown)} items with the worst pairs, of {len(items):,}", fontsize=10
+        )
     image = panel.imshow(grid, cmap="RdBu_r", vmin=-3, vmax=3, interpolation="nearest")
     figure.colorbar(image, extend="both", shrink=0.7, label="covariance beyond the model, in SDs")
-    _name_ticks(panel.xaxis, items, rotation=90, fontsize=8)
-    _name_ticks(panel.yaxis, items, fontsize=8)
+    _name_ticks(panel.xaxis, shown, rotation=90, fontsize=8)
+    _name_ticks(panel.yaxis, shown, fontsize=8)
     return figure
 
 

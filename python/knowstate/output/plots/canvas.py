@@ -1,12 +1,15 @@
 """What all figures share. Matplotlib is imported only once one is drawn."""
 
 import io
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
+from unicodedata import east_asian_width
 
 from knowstate.base.errors import require
-from knowstate.base.labels import text_of
+from knowstate.base.labels import texts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -34,17 +37,43 @@ def panels(
     return figure, axes
 
 
-def literal(label: object, longest: int = 32) -> str:
-    """A user's label, shortened, and safe from being read as mathematics."""
-    text = "".join(sign if sign.isprintable() else " " for sign in text_of(label))
-    return (
-        text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
-    ).replace("$", r"\$")
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+
+
+def literals(labels: Iterable[object], longest: int = 32) -> list[str]:
+    """Users' labels: shortened but still distinct, and safe from being read as mathematics."""
+    whole = [
+        "".join(sign if sign.isprintable() else " " for sign in text) for text in texts(labels)
+    ]
+    short, alike = [_cut(text, longest) for text in whole], defaultdict(list)
+    for place, text in enumerate(short):
+        alike[text].append(place)
+    for places in alike.values():
+        # Labels that were cut to the same text show where they begin to differ.
+        signs = map(set, zip(*(whole[place] for place in places), strict=False))
+        start = len(list(takewhile(lambda own: len(own) == 1, signs))) - longest // 4
+        if len(places) > 1 and start > 0:
+            for place in places:
+                head, rest = whole[place][: longest // 4], whole[place][start:]
+                short[place] = f"{head}…{rest[: longest - len(head) - 2]}…"
+    counts = Counter(short)
+    return [
+        (text if counts[text] == 1 else f"{text} ({place})").replace("$", r"\$")
+        for place, text in enumerate(short, 1)
+    ]
 
 
 def legend(figure: "Figure", handles: Iterable[Any], labels: Iterable[object]) -> None:
+    """Below the panels, in as many columns as fit; the figure grows to hold it."""
     # The space keeps matplotlib from hiding a label that starts with an underscore.
-    texts = [f" {literal(label)}" for label in labels]
-    figure.legend(
-        list(handles), texts, loc="outside lower center", ncols=min(4, len(texts)), frameon=False
-    )
+    names = [f" {text}" for text in literals(labels, 50)]
+    widest = 0.7 + 0.09 * max(map(width_of, names))
+    columns = max(1, min(len(names), int(figure.get_figwidth() / widest)))
+    figure.set_figheight(figure.get_figheight() + 0.22 * ((len(names) - 1) // columns))
+    figure.legend(list(handles), names, loc="outside lower center", ncols=columns, frameon=False)
+
+
+def width_of(text: str) -> int:
+    """In Latin letters."""
+    return sum(1 + (east_asian_width(sign) in "WF") for sign in text)

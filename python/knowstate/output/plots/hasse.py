@@ -2,14 +2,15 @@
 
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from knowstate.base.bitsets import BitSets
 from knowstate.base.errors import InputError, require
-from knowstate.base.labels import Array, texts
-from knowstate.output.plots.canvas import GREY, literal, panels
+from knowstate.base.labels import Array
+from knowstate.output.plots.canvas import GREY, literals, panels, width_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,37 +26,67 @@ def _covers(below: Array) -> Array:
     return below & (below.astype(np.float32) @ below.astype(np.float32) == 0)
 
 
-def _arrange(covers: Array, levels: Array) -> Array:
-    """Each node's place in its level. Moving nodes towards their neighbours untangles the edges."""
-    places, links = np.zeros(len(levels)), (covers | covers.T).astype(float)
+def _routes(covers: Array, levels: Array) -> tuple[list[list[int]], Array]:
+    """Each edge's stops, one per level; and all stops' levels. Those past the nodes are bends.
+
+    Edges from one node share their bends, which keeps a large diagram narrow.
+    """
+    bends: dict[tuple[int, int], int] = {}
+    routes = []
+    for low, high in np.argwhere(covers).tolist():
+        passed = range(levels[low] + 1, levels[high])
+        routes.append(
+            [
+                low,
+                *(bends.setdefault((low, level), len(levels) + len(bends)) for level in passed),
+                high,
+            ]
+        )
+    return routes, np.array([*levels, *(level for _, level in bends)])
+
+
+def _arrange(routes: list[list[int]], levels: Array, widths: Array) -> Array:
+    """Each stop's place in its level. Moving stops towards their neighbours untangles the edges."""
+    links = np.array([pair for route in routes for pair in pairwise(route)], int).reshape(-1, 2)
+    ends, others = np.vstack([links, links[:, ::-1]]).T
+    places, degrees = np.zeros(len(levels)), np.bincount(ends, minlength=len(levels))
     layers = [np.flatnonzero(levels == level) for level in np.unique(levels)]
-    for nodes in layers:
-        places[nodes] = np.arange(len(nodes)) - (len(nodes) - 1) / 2
-    for nodes in (layers + layers[::-1]) * 5:
-        pull = (links[nodes] @ places + 0.01 * places[nodes]) / (links[nodes].sum(axis=1) + 0.01)
-        places[nodes[pull.argsort(kind="stable")]] = np.sort(places[nodes])
-    # An edge that skips a level must not hide behind the nodes that it passes.
-    skips = (covers & (levels - levels[:, None] > 1)).any()
-    return places + skips * 0.22 * np.sin(2.1 * levels)
+    for stops in (layers + layers[::-1]) * 5:
+        pull = (np.bincount(ends, places[others], len(levels)) + 0.01 * places) / (degrees + 0.01)
+        stops = stops[pull[stops].argsort(kind="stable")]
+        places[stops] = widths[stops].cumsum() - widths[stops] / 2 - widths[stops].sum() / 2
+    return places
 
 
-def _draw(below: Array, labels: list[str], fills: Any) -> "Figure":
+def _draw(below: Array, labels: list[str], fills: Any, shares: Array | None = None) -> "Figure":
+    """Places are in inches. An edge crosses each level upright, in a lane that no node is in."""
     covers, levels = _covers(below), np.zeros(len(below), int)
     for node in below.sum(axis=0).argsort():
         levels[node] = levels[below[:, node]].max(initial=-1) + 1
-    places = _arrange(covers, levels)
     lines = [label.split("\n") for label in labels]
-    width = (np.ptp(places) + 1.2) * (
-        CHARACTER * max(len(line) for label in lines for line in label) + 0.3
-    )
-    height = (np.ptp(levels) + 1) * (LINE * max(map(len, lines)) + 0.35)
-    figure, [panel] = panels(1, 1, (max(width, 2.5) + 1, max(height, 2.5)))
-    points = np.column_stack([places, levels])
-    edges = list(points[np.argwhere(covers)])
+    routes, levels = _routes(covers, levels)
+    widths = np.full(len(levels), 0.12)
+    widths[: len(lines)] = [CHARACTER * max(map(width_of, label)) + 0.3 for label in lines]
+    places = _arrange(routes, levels, widths)
+    band, gap = LINE * max(map(len, lines)) + 0.1, 0.45
+    points = np.column_stack([places, levels * (band + gap)])
+    reach = max((np.abs(places) + widths / 2).max(), 1.25)
+    bottom, top = -band, max(points[:, 1].max() + band, 2)
+    figure, [panel] = panels(1, 1, (2 * reach + 1.2, top - bottom + 0.6))
+    edges = [
+        (points[route, None] + [[0, -band / 2], [0, 0], [0, band / 2]]).reshape(-1, 2)[1:-1]
+        for route in routes
+    ]
     panel.add_collection(
         require("matplotlib.collections", "plot").LineCollection(edges, colors=GREY, linewidths=0.7)
     )
-    for point, label, fill in zip(points, labels, fills, strict=True):
+    if shares is not None:
+        for route, edge in zip(routes, edges, strict=True):
+            share, box = f"{shares[route[0], route[-1]]:.0%}", {"color": "white", "pad": 0.5}
+            panel.text(
+                *edge[-3:-1].mean(axis=0), share, ha="center", va="center", fontsize=7, bbox=box
+            )
+    for point, label, fill in zip(points, labels, fills, strict=False):
         box = {"boxstyle": "round,pad=0.3", "facecolor": fill, "edgecolor": GREY, "linewidth": 0.7}
         panel.text(
             *point,
@@ -66,9 +97,7 @@ def _draw(below: Array, labels: list[str], fills: Any) -> "Figure":
             bbox=box,
             color="white" if sum(fill[:3]) < 1.5 else "black",
         )
-    panel.set(
-        xlim=(places.min() - 0.6, places.max() + 0.6), ylim=(levels.min() - 0.5, levels.max() + 0.5)
-    )
+    panel.set(xlim=(-reach, reach), ylim=(bottom, top))
     panel.set_axis_off()
     return figure
 
@@ -81,9 +110,9 @@ def _require_few(count: int, what: str) -> None:
         )
 
 
-def _wrapped(names: Iterable[object], width: int) -> str:
+def _wrapped(names: Iterable[str], width: int) -> str:
     return textwrap.fill(
-        " ".join(literal(name, 14).replace(" ", "\xa0") for name in names),
+        " ".join(name.replace(" ", "\xa0") for name in names),
         width,
         break_long_words=False,
         break_on_hyphens=False,
@@ -95,7 +124,7 @@ def plot_states(
     states: BitSets, names: Sequence[object], probability: Iterable[float] | None
 ) -> "Figure":
     _require_few(len(states.words), "states")
-    members, items = states.unpack(), np.array(texts(names), object)
+    members, items = states.unpack(), np.array(literals(names, 18), object)
     sizes = members.sum(axis=1)
     below = (members.astype(np.float32) @ members.T == sizes[:, None]) & (sizes[:, None] < sizes)
     if is_long := max(len(" ".join(items[held])) for held in members) > 24:
@@ -123,12 +152,20 @@ def plot_states(
     return figure
 
 
-def plot_prerequisites(before: Array, names: Sequence[object]) -> "Figure":
+def plot_prerequisites(
+    before: Array, names: Sequence[object], shares: Array | None = None
+) -> "Figure":
+    """`shares`, shaped like `before`, are written on the edges."""
     _require_few(len(names), "items")
     leaders, groups = np.unique((before & before.T).argmax(axis=0), return_inverse=True)
     below = (before & ~before.T)[np.ix_(leaders, leaders)]
-    items = np.array(texts(names), object)
+    items = np.array(literals(names, 24), object)
     labels = [_wrapped(items[groups == group], 14) for group in range(len(leaders))]
-    figure = _draw(below, labels, [(0.93, 0.96, 1.0)] * len(labels))
+    figure = _draw(
+        below,
+        labels,
+        [(0.93, 0.96, 1.0)] * len(labels),
+        None if shares is None else shares[np.ix_(leaders, leaders)],
+    )
     figure.suptitle("An item needs those below it", fontsize=9)
     return figure

@@ -41,7 +41,7 @@ pub fn trace(
     mut finish: impl FnMut(&[u32], Belief),
     watch: &Watch,
 ) -> Result<Option<usize>> {
-    let columns = out.len() / answers.len();
+    let columns = out.len() / answers.len().max(1);
     // Per row, the chance that the skill was known given that it next is, and that it next is not.
     let mut hindsight = Vec::new();
     for (skill, rows) in histories.iter() {

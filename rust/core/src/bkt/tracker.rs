@@ -1,11 +1,10 @@
 //! Live beliefs, one per student and skill, updated in constant time.
 
-use hashbrown::{DefaultHashBuilder, HashMap};
-use indexmap::{IndexMap, IndexSet};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
 
 use super::Belief;
-
-type Names = IndexSet<String, DefaultHashBuilder>;
 
 /// A pair of rates by skill and, within a skill, by class.
 pub struct Lookup {
@@ -38,43 +37,36 @@ pub struct Classes<'a> {
     pub resource: Option<&'a str>,
 }
 
+/// Beliefs go by their skill's name, so they outlast any model.
+#[derive(Default)]
 pub struct Tracker {
     /// Initial (twice); guess and slip; learn and forget.
-    rates: [Lookup; 3],
-    /// The model's skills, then any others that have been met.
-    skills: Names,
-    students: Names,
-    beliefs: IndexMap<(u32, u32), Belief, DefaultHashBuilder>,
-}
-
-fn intern(names: &mut Names, name: &str) -> u32 {
-    (names.get_index_of(name)).unwrap_or_else(|| names.insert_full(name.to_owned()).0) as u32
+    rates: Vec<Lookup>,
+    skills: HashMap<Arc<str>, usize>,
+    pub students: HashMap<String, HashMap<Arc<str>, Belief>>,
 }
 
 impl Tracker {
-    pub fn new(skills: Vec<String>, rates: [Lookup; 3]) -> Self {
-        Self {
-            rates,
-            skills: skills.into_iter().collect(),
-            students: Names::default(),
-            beliefs: IndexMap::default(),
-        }
+    /// Of skills with the same name, the last is found.
+    pub fn switch(&mut self, skills: Vec<String>, rates: [Lookup; 3]) {
+        self.skills = skills.into_iter().map(Arc::from).zip(0..).collect();
+        self.rates = rates.into();
     }
 
     pub fn knows(&self, skill: &str) -> bool {
-        self.skills.contains(skill)
+        self.skills.contains_key(skill)
+    }
+
+    /// All students share the model's copy of a name.
+    pub fn name(&self, skill: &str) -> Arc<str> {
+        (self.skills.get_key_value(skill)).map_or_else(|| skill.into(), |(name, _)| name.clone())
     }
 
     fn find(&self, student: &str, skill: &str, group: Option<&str>) -> (usize, Belief) {
-        let skill = self.skills.get_index_of(skill).unwrap_or(self.skills.len());
-        let stored = (self.students.get_index_of(student))
-            .and_then(|student| self.beliefs.get(&(student as u32, skill as u32)));
-        (
-            skill,
-            stored
-                .copied()
-                .unwrap_or_else(|| Belief::new(self.rates[0].get(skill, group)[0])),
-        )
+        let number = self.skills.get(skill).copied().unwrap_or(usize::MAX);
+        let stored = self.students.get(student).and_then(|own| own.get(skill));
+        let initial = || Belief::new(self.rates[0].get(number, group)[0]);
+        (number, stored.copied().unwrap_or_else(initial))
     }
 
     /// The chance that the skill is known, and that the next answer is right.
@@ -100,26 +92,11 @@ impl Tracker {
             belief = belief.observe(right, self.rates[1].get(number, classes.item))?;
         }
         belief = belief.practise(self.rates[2].get(number, classes.resource));
-        self.set(student, skill, belief);
+        let name = self.name(skill);
+        self.students
+            .entry_ref(student)
+            .or_default()
+            .insert(name, belief);
         Some(belief.known)
-    }
-
-    pub fn set(&mut self, student: &str, skill: &str, belief: Belief) {
-        let key = (
-            intern(&mut self.students, student),
-            intern(&mut self.skills, skill),
-        );
-        self.beliefs.insert(key, belief);
-    }
-
-    /// Student, skill and belief, in order of first appearance.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str, Belief)> {
-        (self.beliefs.iter()).map(|(&(student, skill), &belief)| {
-            (
-                &*self.students[student as usize],
-                &*self.skills[skill as usize],
-                belief,
-            )
-        })
     }
 }

@@ -103,6 +103,10 @@ impl Model {
         }
     }
 
+    pub fn has_items(&self) -> bool {
+        !self.items.is_empty()
+    }
+
     pub(super) fn at(&self, abilities: [f64; LANES]) -> Abilities {
         Abilities::new(self.ability, abilities)
     }

@@ -1,0 +1,137 @@
+"""What plain and individual tracing can tell a tutor's designers, and a teacher."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from knowstate.base import limits
+from knowstate.base.errors import InputError
+from knowstate.base.labels import Array, positions
+from knowstate.bkt.parameters import Parameters
+from knowstate.bkt.rates import INITIAL
+from knowstate.bkt.thresholds import LONG
+from knowstate.data.logs.reading import read_log
+from knowstate.options.reading import Source
+from knowstate.output.classroom import ClassReport, Status
+from knowstate.output.summary import reading_notes
+from knowstate.tables.answers import NO_ANSWER
+
+#: The students that are simulated per skill, and the practices that they get in each round.
+SIMULATED, HORIZONS = 301, (6, 24, 100, 400)
+ROWS_AT_ONCE = 2_000_000
+#: So many of a student's last answers must bear out what a class report says.
+RECENT = 5
+MEANINGS = {
+    Status.MASTERED: "has very probably learned it",
+    Status.LEARNING: "has begun, and needs more practice",
+    Status.STUCK: f"has tried {LONG} times or more, and still gets most answers wrong",
+    Status.NOT_STARTED: "has not practised it",
+}
+
+
+class Advising(Parameters):
+    """It builds on the verbs that both kinds of tracing have."""
+
+    predict: Any
+    mastery: Any
+    simulate: Any
+
+    @property
+    def _columns(self) -> tuple[str, ...]:
+        """The log's further columns that the rates depend on."""
+        raise NotImplementedError
+
+    def _median_until(self, threshold: float, skills: Array, practices: int, seed: int) -> Array:
+        student = np.arange(len(skills) * SIMULATED).repeat(practices)
+        design = pd.DataFrame(
+            {
+                "student": student,
+                "skill": self.rates.skills[skills[student // SIMULATED]],
+                "correct": 1,
+            }
+        )
+        blank = {name: np.nan for name in self._columns if name not in design}
+        answers = self.simulate(design.assign(**blank), seed=seed)["correct"]
+        predicted = self.predict(design.assign(correct=answers, **blank))
+        before, after = (
+            predicted[name].to_numpy().reshape(len(skills), SIMULATED, -1)
+            for name in ("known_before", "known_next")
+        )
+        reached = np.concatenate([before[..., :1], after], axis=-1) >= threshold
+        return np.median(np.where(reached.any(axis=-1), reached.argmax(axis=-1), np.inf), axis=1)
+
+    def practice_until_declared(self, threshold: float = 0.95, *, seed: int = 0) -> pd.DataFrame:
+        """Per skill, the practices after which a tutor declares the `median_student` a master.
+
+        That is simulated on average items, and is inf past 400. `practice_to_mastery` stands beside
+        it.
+        """
+        frame = self.practice_to_mastery(threshold).to_frame()
+        medians = np.full(len(frame), np.inf)
+        for practices in HORIZONS:
+            skills = np.flatnonzero(np.isinf(medians) & (self._after_runs[1] >= threshold))
+            step = ROWS_AT_ONCE // (SIMULATED * practices)
+            for first in range(0, len(skills), step):
+                some = skills[first : first + step]
+                medians[some] = self._median_until(threshold, some, practices, seed)
+        return frame.assign(median_student=medians)
+
+    def class_report(self, log: Source, threshold: float = 0.95) -> ClassReport:
+        """For a teacher: where each student stands on each skill, who is stuck, and what is next."""
+        log, threshold = read_log(log), limits.number("threshold", threshold)
+        if (log.correct == NO_ANSWER).all():
+            raise InputError("the log holds no answers")
+        limits.within(
+            "numbers in one result",
+            len(log.student.labels) * len(log.skill.labels),
+            "; report on fewer students at a time",
+        )
+        rows = pd.DataFrame(
+            {
+                "student": log.student.codes,
+                "skill": log.skill.codes,
+                "place": log.histories().places(),
+                "right": log.correct,
+            }
+        )
+        answers = (
+            rows[log.correct != NO_ANSWER]
+            .sort_values("place", kind="stable")
+            .groupby(["student", "skill"])
+        )
+        found = self.mastery(log)
+        cells = (
+            log.student.labels.get_indexer(found["student"]),
+            log.skill.labels.get_indexer(found["skill"]),
+        )
+        pairs = pd.MultiIndex.from_arrays(cells)
+        recent = (
+            answers.tail(RECENT)
+            .groupby(["student", "skill"])["right"]
+            .mean()
+            .reindex(pairs)
+            .to_numpy()
+        )
+        status = np.full(
+            (len(log.student.labels), len(log.skill.labels)), Status.NOT_STARTED, np.int8
+        )
+        status[cells] = np.select(
+            [
+                (found["mastery"] >= threshold) & (recent >= 0.5),
+                (answers.size().reindex(pairs) >= LONG) & (recent < 0.5),
+            ],
+            [Status.MASTERED, Status.STUCK],
+            Status.LEARNING,
+        )
+        # As a tracker recommends: a begun skill first, and the one nearest mastery.
+        initial = np.append(self.rates.values[:, INITIAL], self.rates.fallback[INITIAL])[
+            positions(log.skill.labels, self.rates.skills)
+        ]
+        promise = np.tile(initial.astype(np.float32), (len(status), 1))
+        promise[cells] = np.where(status[cells] == Status.LEARNING, 1 + found["mastery"], -1)
+        next_skill = np.where(promise.max(axis=1) < 0, -1, promise.argmax(axis=1))
+        notes = tuple(reading_notes((), log.dropped))
+        return ClassReport(
+            log.student.labels, log.skill.labels, "skill", status, next_skill, MEANINGS, notes
+        )
