@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 import calibration
 import calibration_decisions
+import calibration_skills
 import calibration_tracing
 import findings
 import individual
@@ -30,6 +31,7 @@ FINDINGS = [findings.recovery, findings.worked_examples, findings.priors, indivi
 CALIBRATION = [calibration.structures, calibration.wrong_structures]
 CALIBRATION += [calibration_tracing.tracing_verdicts, calibration_tracing.tracing_intervals]
 CALIBRATION += [individual.individual_verdicts, calibration_decisions.advice]
+CALIBRATION += [calibration_skills.limited_information, calibration_skills.skill_verdicts]
 
 
 def draw(ratios):

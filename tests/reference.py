@@ -230,3 +230,70 @@ def individual_likelihood(logits, rows):
             earlier[skill] = known
         total += chance
     return total
+
+
+def profiles_of(table):
+    return np.array(list(product((0, 1), repeat=table.shape[1])))
+
+
+def chances_by_profile(model, table):
+    """Profiles x items, from the model's table of chances."""
+    chances, rows = model.chances["p_correct"].to_dict(), []
+    for profile in profiles_of(table):
+        row = []
+        for item, needs in table.iterrows():
+            rule, held = model.structure.rules[item], needs.index[(needs * profile) > 0]
+            if rule == "dino":
+                name = "any" if len(held) else "none"
+            elif len(held) == needs.sum():
+                name = "all"
+            else:
+                name = "not all" if rule == "dina" else ", ".join(held) or "none"
+            row.append(chances[item, name])
+        rows.append(row)
+    return np.array(rows)
+
+
+def higher_order(profiles, slopes, intercepts, prerequisites=()):
+    """Each profile's probability. Prerequisites are pairs of positions."""
+    traits = np.linspace(-4, 4, 25)
+    chances = np.tile(expit(np.outer(traits, slopes) + intercepts), (len(profiles), 1, 1))
+    for before, after in prerequisites:
+        chances[..., after] *= profiles[:, [before]]
+    weights = np.exp(-(traits**2) / 2)
+    return np.where(profiles[:, None], chances, 1 - chances).prod(axis=2) @ weights / weights.sum()
+
+
+def pattern_chances(answers, chances):
+    """Students x profiles; NaN is no answer."""
+    answers = np.asarray(answers, float)[:, None]
+    return np.where(np.isnan(answers), 1, np.where(answers == 1, chances, 1 - chances)).prod(axis=2)
+
+
+def m2(answers, probabilities, point):
+    """By listing every pattern. `probabilities` gives theirs from the free parameters."""
+    from scipy.linalg import null_space
+
+    seen, items = ~np.isnan(answers), answers.shape[1]
+    patterns = np.array(list(product((0, 1), repeat=items)))
+    margins = [
+        (a, b) for a in range(items) for b in range(a, items) if (seen[:, a] & seen[:, b]).any()
+    ]
+    first, second = np.transpose(margins)
+    terms, asked = (
+        patterns[:, first] * patterns[:, second],
+        (seen[:, first] & seen[:, second]) * 1.0,
+    )
+    chances = probabilities(patterns, point)
+    means = chances @ terms
+    covariance = (asked.T @ asked) * ((terms.T * chances) @ terms - np.outer(means, means))
+    excess = np.nansum(answers[:, first] * answers[:, second], axis=0) - asked.sum(axis=0) * means
+    steps = 1e-6 * np.eye(len(point))
+    slopes = [
+        (probabilities(patterns, point + step) - probabilities(patterns, point - step)) @ terms
+        for step in steps
+    ]
+    rest = null_space(np.array(slopes) * asked.sum(axis=0), 1e-7)
+    return excess @ rest @ np.linalg.solve(rest.T @ covariance @ rest, rest.T @ excess), rest.shape[
+        1
+    ]

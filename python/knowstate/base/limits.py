@@ -13,6 +13,7 @@ MOST = {
     "skills": 1_000_000,
     "rows": 1_000_000_000,
     "students to simulate": 100_000_000,
+    "groups": 200,
     "starts": 10_000,
     "replicates": 1_000_000,
     "numbers in one result": 500_000_000,

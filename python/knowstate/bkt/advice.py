@@ -119,7 +119,8 @@ class Advising(Parameters):
         status[cells] = np.select(
             [
                 (found["mastery"] >= threshold) & (recent >= 0.5),
-                (answers.size().reindex(pairs) >= LONG) & (recent < 0.5),
+                (answers.size().reindex(pairs).to_numpy() >= LONG)
+                & (recent < np.where(found["mastery"] < 0.5, 0.5, 0.1)),
             ],
             [Status.MASTERED, Status.STUCK],
             Status.LEARNING,

@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from knowstate import _core
 from knowstate.base.errors import InputError, Option, counted, listing
 from knowstate.base.labels import Array
 from knowstate.blim.candidate import Candidate
 from knowstate.blim.estimate import Estimate
 from knowstate.blim.parameters import RATES
+from knowstate.blim.posterior import draw, effective
 from knowstate.blim.replicates import STATISTICS, Design, Experiment, Refits, refit
-from knowstate.blim.verdict import cannot_test, doubts, judge
-from knowstate.data.responses.responses import Responses
+from knowstate.blim.verdict import cannot_test, judge
 from knowstate.estimation import flags, parallel
 from knowstate.estimation.draws import Draws, Intervals
 from knowstate.options.blim import BootstrapOptions
@@ -38,14 +37,6 @@ UNIDENTIFIED, ROUGH = flags.Flag("{} unidentified"), flags.Flag("{}: rough inter
 def _p_values(draws: Array, observed: Any) -> Array:
     """The share of the replicates, and of the data themselves, that are at least as far out."""
     return (1 + len(draws) - np.searchsorted(np.sort(draws), observed)) / (len(draws) + 1)
-
-
-def _effective(responses: Responses) -> _core.Prepared:
-    """The patterns, counted as the equally weighted students who would tell as much."""
-    if responses.weights is None:
-        return responses.prepared
-    share = responses.effective_students / responses.students
-    return _core.Prepared(responses.booklets.patterns, responses.booklets.counts * share)
 
 
 @immutable
@@ -74,10 +65,7 @@ class Bootstrap(Intervals):
         of G2 if patterns are common enough for that to mean something.
         """
         sums = [np.append(self.tested.margins["misfit"], self.refits.misfit)]
-        if (
-            self.fit.responses.booklets.possible_patterns * STUDENTS_PER_PATTERN
-            <= self.fit.responses.students
-        ):
+        if self.fit.possible_patterns * STUDENTS_PER_PATTERN <= self.fit.responses.students:
             sums.append(np.append(self.tested.g2, self.g2))
         # Cube roots of such sums are near normal. The floor keeps mere rounding from counting.
         roots = np.cbrt(sums)
@@ -130,8 +118,9 @@ class Bootstrap(Intervals):
         fit, draws = self.fit, {}
         raised, is_open = dict(fit._flags), fit.identification.rates
         has_interval = ~is_open & ~fit.setup.rules.fixed
-        drawn = _effective(fit.responses).sample(fit.candidate, has_interval.ravel(), self.seed)
-        values, independent = np.split(drawn["values"].T, 2), np.split(drawn["independent"], 2)
+        values, independent = (
+            np.split(own[: fit.rates.size], 2) for own in draw(fit, has_interval.ravel(), self.seed)
+        )
         for row, rate in enumerate(RATES):
             draws[rate] = Draws(values[row], independent[row], has_interval[row])
             raised |= {UNIDENTIFIED.of(rate): is_open[row], ROUGH.of(rate): draws[rate].is_rough}
@@ -180,11 +169,9 @@ class Bootstrap(Intervals):
             verdict.append(
                 f"{counted(self.not_converged, 'replicate')} did not converge, and still count."
             )
-        tables = {
-            f"Items, with {self.level:.0%} intervals": self.items,
-            "Likeliest states": self.fit.likeliest_states(),
-        }
-        return replace(whole, facts=facts, verdict=verdict + doubts(self.fit), tables=tables)
+        others = {name: rows for name, rows in whole.tables.items() if name != "Items"}
+        tables = {f"Items, with {self.level:.0%} intervals": self.items, **others}
+        return replace(whole, facts=facts, verdict=[*verdict, *whole.verdict[1:]], tables=tables)
 
     def _findings(self) -> dict[str, Any]:
         return self._fields("p_value_g2 p_value_x2 items item_misfit") | {
@@ -213,14 +200,18 @@ def replica_of(fit: Estimate, starts: int) -> Candidate:
 
 def bootstrap(fit: Estimate, options: BootstrapOptions) -> Bootstrap:
     replicates = parallel.replicates_of(options.replicates, STATISTICS)
-    design, tested = Design.of(fit.responses), fit
+    designs, tested = list(map(Design.of, fit.responses.by_group)), fit
     if fit.setup.rules.prior_strength.any():
         none = np.zeros_like(fit.rates)
         tested = fit.refitted(fit.setup.with_rules(yes=none, no=none))
-    candidate, points = replica_of(tested, options.starts), tested.point[None]
-    if fit.responses.students < STUDENTS_PER_STATE * len(fit.structure):
-        points = _effective(fit.responses).sample_models(candidate, options.seed)
-    experiment = Experiment(fit.structure.bits, points, design, [candidate], with_misfit=True)
+    candidate, points = replica_of(tested, options.starts), tested.generator[None]
+    curves = fit.population.curves
+    if (
+        fit.responses.students
+        < STUDENTS_PER_STATE * (fit.population.probabilities if curves is None else curves).size
+    ):
+        points = effective(fit.responses).sample_models(candidate, options.seed)
+    experiment = Experiment(candidate.layout, points, designs, [candidate], with_misfit=True)
     with parallel.progress_bar(replicates, options.progress) as advance:
         refits = Refits._make(
             values[:, 0] for values in refit(experiment, range(replicates), options, advance)

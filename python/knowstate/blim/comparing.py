@@ -41,7 +41,7 @@ def compare(
     The lowest `criterion` is best, under the lowest bound that the data do not refute. If they
     refute all, the fits without a bound decide.
     """
-    answers, structures = _match_all(responses, candidates, ResponseOptions(weight=options.weight))
+    answers, structures = _match_all(responses, candidates, ResponseOptions.of(options))
     if options.bootstrap != 0:
         parallel.replicates_of(options.bootstrap, STATISTICS * len(structures), "bootstrap")
     caps, plain = tuple(options.bounds), FitOptions.of(options, bounds=None)
@@ -114,7 +114,7 @@ def _refuted(
 def _with_bootstrap(comparison: Comparison, options: CompareOptions) -> Comparison:
     replicates = options.bootstrap
     size, statistic = len(comparison.names), "x2" if comparison.criterion == "x2" else "g2"
-    design = Design.of(comparison.fit().responses)
+    designs = list(map(Design.of, comparison.fit().responses.by_group))
     shares: list[Array] = []
     not_converged = 0
     with parallel.progress_bar(
@@ -127,7 +127,7 @@ def _with_bootstrap(comparison: Comparison, options: CompareOptions) -> Comparis
             for generator in fits:
                 first = len(shares) * limits.MOST["replicates"]
                 experiment = Experiment(
-                    generator.structure.bits, generator.point[None], design, rivals
+                    generator.candidate.layout, generator.generator[None], designs, rivals
                 )
                 refits = refit(experiment, range(first, first + replicates), options, advance)
                 totals = getattr(refits, statistic) + penalties

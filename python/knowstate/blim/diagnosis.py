@@ -10,12 +10,13 @@ from knowstate import _core
 from knowstate.base import limits
 from knowstate.base.bitsets import BitSets, to_strings
 from knowstate.base.errors import InputError, counted, listing
-from knowstate.base.labels import Array, index_of, texts
+from knowstate.base.labels import Array, index_of, positions, texts
+from knowstate.blim.candidate import Layout
 from knowstate.blim.classroom import class_report
-from knowstate.blim.matching import match
-from knowstate.blim.parameters import Parameters, Undetermined
+from knowstate.blim.matching import AS_THEY_ARE, match, responses_for
+from knowstate.blim.parameters import Parameters, Undetermined, names_of
 from knowstate.data.responses.responses import Responses
-from knowstate.data.structures.building import Skills
+from knowstate.data.structures.skills import Skills
 from knowstate.data.structures.structure import Structure
 from knowstate.options.reading import Source
 from knowstate.output.classroom import ClassReport
@@ -31,8 +32,7 @@ if TYPE_CHECKING:
 class Diagnosis(Result):
     """Posterior probabilities, with a row per row of the responses."""
 
-    structure: Structure
-    point: Array
+    model: Parameters
     responses: Responses
     undetermined: Undetermined
 
@@ -46,15 +46,42 @@ class Diagnosis(Result):
                 "the rates some room"
             )
 
-    def _ask(self, features: BitSets) -> "_core.Diagnosis":
+    @property
+    def structure(self) -> Structure:
+        return self.model.structure
+
+    def _ask(self, features: BitSets | list[Array]) -> "_core.Diagnosis":
+        """`features` are a set per state or, for each group, states x chances."""
+        model, answers, groups = self.model, self.responses.answers, self.responses.groups
+        count = features.universe if isinstance(features, BitSets) else features[0].shape[1]
         limits.within(
-            "numbers in one result",
-            len(self.responses) * features.universe,
-            "; diagnose fewer students at a time",
+            "numbers in one result", len(answers) * count, "; diagnose fewer students at a time"
         )
-        return _core.Blim(self.structure.bits, self.point).diagnose(
-            self.responses.answers, features
+        by_group = model.population.probabilities
+        overall = (
+            features
+            if isinstance(features, BitSets)
+            else np.average(features, 0, np.maximum(by_group, 1e-300)[..., None].repeat(count, 2))
         )
+        found: Any = model.core.diagnose(answers, overall)
+        if groups is None or not model.population.groups:
+            return found
+        # Students of a known group are judged against that group.
+        rows: Any = {
+            name: values[found["pattern"]] for name, values in found.items() if name != "pattern"
+        }
+        codes = groups.look_up(positions(groups.labels, model.population.groups), -1)
+        for group in np.unique(codes[codes >= 0]):
+            core = _core.Blim(
+                Layout.of(self.structure), np.append(model.all_rates, by_group[group])
+            )
+            own: Any = core.diagnose(
+                answers[codes == group],
+                features if isinstance(features, BitSets) else features[group],
+            )
+            for name, values in rows.items():
+                values[codes == group] = own[name][own["pattern"]]
+        return rows | {"pattern": np.arange(len(answers), dtype=np.uintp)}
 
     @lazy
     def _found(self) -> "_core.Diagnosis":
@@ -76,14 +103,19 @@ class Diagnosis(Result):
 
     @table
     def state(self) -> pd.DataFrame:
-        """The likeliest `state` (its row in the structure), its `probability` and `items`."""
+        """The likeliest `state` (its row in the structure), its `probability`, `skills` and
+        `items`.
+        """
         found = self._found
         states, kinds = np.unique(found["state"].view(np.intp), return_inverse=True)
-        names = np.array(self.structure.state_names(states), object)
+        names = {
+            noun: np.array(own, object)[kinds]
+            for noun, own in names_of(self.structure, states).items()
+        }
         columns = {
             "state": states[kinds],
             "probability": found["probability"],
-            "items": names[kinds],
+            **names,
         }
         return (
             pd.DataFrame(columns)
@@ -98,14 +130,19 @@ class Diagnosis(Result):
 
     @property
     def _skills(self) -> Skills:
-        if self.structure.skills is None:
-            raise InputError("mastery per skill needs a structure made by Structure.from_skills")
-        return self.structure.skills
+        return self.structure._skills()
 
     @table
     def skills(self) -> pd.DataFrame:
-        """Students x skills: the probability of a state that proves the skill."""
-        return self._frame(self._ask(self._skills.certain), self._skills.names)
+        """Students x skills: the probability of a state that proves the skill.
+
+        A higher-order distribution also decides the skills that a state leaves open.
+        """
+        is_free = self.model.population.curves is None
+        return self._frame(
+            self._ask(self._skills.certain if is_free else self.model.skills_in_states),
+            self._skills.names,
+        )
 
     @table
     def skills_undecided(self) -> pd.DataFrame:
@@ -114,7 +151,26 @@ class Diagnosis(Result):
         Mastery of a skill lies between `skills` and `skills + skills_undecided`.
         """
         names, certain, possible, _ = self._skills
-        return self._frame(self._ask(certain.like(possible.words & ~certain.words)), names)
+        undecided = self._frame(self._ask(certain.like(possible.words & ~certain.words)), names)
+        return undecided * (self.model.population.curves is None)
+
+    @table
+    def person_fit(self) -> pd.DataFrame:
+        """Whether the answers suit the likeliest state: `lz` is far below 0 if not, as under
+        careless answering.
+
+        Its `p_value` errs on the high side, as the state was chosen to suit them.
+        """
+        from scipy.special import ndtr
+
+        found = self._found
+        score, skewness = self.model.core.person_fit(
+            self.responses.answers, found["state"][found["pattern"]]
+        ).T
+        # Wilson and Hilferty's cube root, for a chi-square that is as skewed.
+        bend = np.where(np.abs(skewness) < 1e-6, 1e-6, skewness)
+        normal = 6 / bend * (np.cbrt(1 + bend * score / 2) - 1) + bend / 6
+        return pd.DataFrame({"lz": score, "p_value": ndtr(normal)}, self.responses.index)
 
     def _overview(self) -> pd.DataFrame:
         bits, states = self.structure.bits, self.state["state"].to_numpy()
@@ -125,7 +181,11 @@ class Diagnosis(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """The likeliest state, the likeliest item to learn next, and mastery per item and skill."""
-        parts = [self._overview(), self.mastery.add_prefix("item ")]
+        parts = [
+            self._overview(),
+            self.person_fit["p_value"].rename("person_fit"),
+            self.mastery.add_prefix("item "),
+        ]
         if self.structure.skills:
             parts += [
                 self.skills.add_prefix("skill "),
@@ -189,8 +249,13 @@ class Diagnosis(Result):
                     "other values fit as well, however many students there are. Add items, or fix "
                     "or tie the unidentified rates."
                 )
+        if odd := self.responses.index[self.person_fit["p_value"] <= 0.01].tolist():
+            verdict.append(
+                f"The answers in {counted(len(odd), 'row')} suit no state well "
+                f"({listing(odd, 5)}); see person_fit."
+            )
         tables["The first students"] = self._overview()[
-            ["probability", "learn_next", "items"]
+            ["probability", "learn_next", "skills" if self.structure.skills else "items"]
         ].head(10)
         return Summary("Diagnosis", {"rows": len(self.responses)}, verdict, tables)
 
@@ -198,15 +263,15 @@ class Diagnosis(Result):
 def diagnose(model: Parameters, source: Source) -> Diagnosis:
     if isinstance(source, Mapping) and not any(map(np.iterable, source.values())):
         source = pd.DataFrame([source])
-    responses, structure = match(source, model.structure, partial=True)
+    answers = responses_for(model.structure, source, AS_THEY_ARE, model.population.column)
+    responses, structure = match(answers, model.structure, partial=True)
     # Responses that are matched by position may have named the items.
     names, found = (
         dict(zip(model.structure.items, structure.items, strict=True)),
         model._undetermined(),
     )
     return Diagnosis(
-        structure,
-        model.point,
+        Parameters._holding(structure=structure, **model._fields("point population")),
         responses,
         found._replace(items=tuple(names[item] for item in found.items)),
     )

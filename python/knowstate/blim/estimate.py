@@ -8,12 +8,12 @@ import pandas as pd
 from knowstate import _core
 from knowstate.base import limits
 from knowstate.base.bitsets import BitSets
-from knowstate.base.errors import InputError
+from knowstate.base.errors import InputError, Option, listing
 from knowstate.base.labels import Array
-from knowstate.blim import goodness
+from knowstate.blim import goodness, limited
 from knowstate.blim.candidate import Candidate, Procedure
 from knowstate.blim.diagnosis import Diagnosis
-from knowstate.blim.parameters import RATES, Parameters, Undetermined
+from knowstate.blim.parameters import RATES, Parameters, Population, Undetermined
 from knowstate.data.responses.responses import Responses
 from knowstate.data.structures.structure import Structure
 from knowstate.estimation import flags
@@ -30,10 +30,31 @@ class Identification(NamedTuple):
     #: Which rates (slip and guess x items) and which states' probabilities they cannot.
     rates: Array
     states: Array
-    #: False if the structure is too large to account for the missing answers: `rank` may be less.
+    #: False if the structure is too large to work out: `rank` may be less.
     exact: bool
     #: A change in the states' probabilities, in general position, that the rates can make up for.
     drift: Array
+
+
+def _checked_groups(responses: Responses, setup: Procedure) -> tuple[Any, ...]:
+    if responses.groups is None:
+        return ()
+    codes, labels = responses.groups
+    if setup.method != "ml":
+        raise InputError("groups need ", Option("method", "ml"))
+    if (codes < 0).any():
+        raise InputError(
+            f"the students {listing(responses.index[codes < 0])} have no "
+            f"{responses.group_column!r}; give them one, or leave them out"
+        )
+    if len(labels) < 2 or not all(
+        each.weighted_counts @ (each.answers >= 0).any(axis=1) for each in responses.by_group
+    ):
+        raise InputError(
+            f"{responses.group_column!r} must hold two groups or more, each with some answers; it "
+            f"has {listing(labels)}"
+        )
+    return tuple(labels.tolist())
 
 
 @immutable
@@ -57,24 +78,36 @@ class Estimate(Parameters, Maximised):
         starts_with_an_answer = responses.answers[0].max() >= 0 and responses.counts[0] > 0
         if not starts_with_an_answer and not responses.students:
             raise InputError("the responses hold no answers")
-        found = responses.prepared.fit(setup.candidate(structure, warm))
+        groups = _checked_groups(responses, setup)
+        found: Any = responses.prepared.fit(setup.candidate(structure, warm, len(groups) or 1))
+        population = Population(
+            found.pop("probabilities"), found.pop("curves"), groups, responses.group_column
+        )
         if found["stop_reason"] == "impossible":
             # This names the row, if one is impossible under every state.
-            Diagnosis(
-                structure, found["point"], responses.take(responses.counts > 0), Undetermined()
+            model = Parameters._holding(
+                structure=structure, point=found["point"], population=population
             )
+            Diagnosis(model, responses.take(responses.counts > 0), Undetermined())
             raise InputError(
                 "rates of exactly 0 or 1 keep some answers from their nearest states; allow the "
                 "rates some room"
             )
-        return cls._holding(structure=structure, responses=responses, setup=setup, **found)
+        return cls._holding(
+            structure=structure, responses=responses, setup=setup, population=population, **found
+        )
 
     def refitted(self, setup: Procedure) -> Self:
-        return self.of(self.responses, self.structure, setup, self.point)
+        return self.of(self.responses, self.structure, setup, self.warm)
+
+    @property
+    def warm(self) -> Array:
+        probabilities, curves, *_ = self.population
+        return np.append(self.all_rates, probabilities if curves is None else curves)
 
     @property
     def candidate(self) -> Candidate:
-        return self.setup.candidate(self.structure, self.point)
+        return self.setup.candidate(self.structure, self.warm, len(self.population.probabilities))
 
     @lazy
     def _flags(self) -> flags.Flags:
@@ -88,12 +121,15 @@ class Estimate(Parameters, Maximised):
     @table
     def items(self) -> pd.DataFrame:
         """Indexed by item: slip, guess, and flags that give reasons for doubt."""
-        return self._rate_table().assign(flags=flags.join(self._flags))
+        frame, skills = self._rate_table(), self.structure.skills
+        if skills and skills.table and (skills.table.rules != "dina").any():
+            frame["rule"] = skills.table.rules
+        return frame.assign(flags=flags.join(self._flags))
 
     @lazy
     def identification(self) -> Identification:
         found = self.responses.prepared.identify(self.candidate)
-        rates, states = np.split(found["drift"], [self.rates.size])
+        rates, _, states = np.split(found["drift"], [self.rates.size, len(self.all_rates)])
         return Identification(
             found["rank"], rates.reshape(2, -1) != 0, np.abs(states) > 1e-6, found["exact"], states
         )
@@ -112,7 +148,8 @@ class Estimate(Parameters, Maximised):
     def parameters(self) -> int:
         """The number of free parameters, before asking which are identified."""
         rules = self.setup.rules
-        return int((rules.is_leader & ~rules.fixed).sum()) + len(self.structure) - 1
+        sums = len(self.population.probabilities) if self.population.curves is None else 0
+        return len(self.warm) - int((~rules.is_leader | rules.fixed).sum()) - sums
 
     @property
     def rank(self) -> int:
@@ -130,8 +167,12 @@ class Estimate(Parameters, Maximised):
         return {**rates, "probability": np.flatnonzero(found.states).tolist()}
 
     @property
+    def possible_patterns(self) -> int:
+        return sum(each.booklets.possible_patterns for each in self.responses.by_group)
+
+    @property
     def degrees_of_freedom(self) -> int:
-        return self.responses.booklets.possible_patterns - self.rank
+        return self.possible_patterns - self.rank
 
     def _criteria(self) -> Criteria:
         return Criteria(self.log_likelihood, self.rank, self.responses.students)
@@ -169,6 +210,8 @@ class Estimate(Parameters, Maximised):
             return self.untestable
         if self.responses.weights is not None:
             return "the students have sampling weights"
+        if self.population.groups:
+            return "the students are in groups"
         if goodness.is_sparse(self, self.responses.booklets):
             return "too many response patterns are rare"
         if (on_bound & ~self.identification.rates).any() or self._flags[flags.TELLS_NOTHING].any():
@@ -183,6 +226,74 @@ class Estimate(Parameters, Maximised):
         from scipy.special import chdtrc
 
         return float(chdtrc(self.degrees_of_freedom, self.g2))
+
+    @property
+    def _m2_work(self) -> float:
+        return limited.work_of(self.responses, len(self.structure), self.parameters)
+
+    @lazy
+    def _m2(self) -> limited.M2:
+        if self._m2_work > limited.MOST_WORK:
+            return limited.M2(objection="there are too many items or states to work it out")
+        found = limited.m2_of(self.responses, self.candidate, self.margins, self.parameters)
+        unconverged = "" if self.converged else "the search did not converge"
+        return found._replace(objection=self.untestable or unconverged or found.objection)
+
+    @property
+    def m2(self) -> float:
+        """The misfit of the margins of one and two items; NaN past about 90 items."""
+        return self._m2.statistic
+
+    @property
+    def m2_degrees_of_freedom(self) -> int:
+        return self._m2.degrees_of_freedom
+
+    @property
+    def m2_objection(self) -> str:
+        """Why M2 does not follow a chi-square distribution here; empty if it does."""
+        return self._m2.objection
+
+    @property
+    def m2_p_value(self) -> float | None:
+        """None where it would not be valid: then use `bootstrap`."""
+        from scipy.special import chdtrc
+
+        return None if self.m2_objection else float(chdtrc(self.m2_degrees_of_freedom, self.m2))
+
+    @property
+    def rmsea(self) -> float:
+        """From M2; NaN without degrees of freedom."""
+        return self._m2.rmsea(self.m2 - self.m2_degrees_of_freedom)
+
+    @property
+    def rmsea_interval(self) -> tuple[float, float] | None:
+        """At the usual 90%; None where M2 has no p-value."""
+        from scipy.special import chndtrinc
+
+        if self.m2_objection:
+            return None
+        low, high = map(
+            self._m2.rmsea, chndtrinc(self.m2, self.m2_degrees_of_freedom, [0.95, 0.05])
+        )
+        return round(low, 9), round(high, 9)
+
+    @lazy
+    def srmsr(self) -> float:
+        """The root mean square of the observed less the fitted correlations of items."""
+        return float(
+            np.sqrt(
+                pd.Series(limited.correlation_gaps(self.margins).to_numpy().ravel() ** 2).mean()
+            )
+        )
+
+    @table
+    def item_fit(self) -> pd.DataFrame:
+        """Per item: its share right, its SRMSR, and its worst pair, with a `p_value` that allows
+        for all pairs.
+        """
+        frame = limited.item_fit(self.margins, self.responses)
+        # With fewer students the fit itself leaves residuals, and too many would be named.
+        return frame if self.responses.students >= self.parameters else frame.assign(p_value=np.nan)
 
     @table
     def pattern_residuals(self) -> pd.DataFrame:

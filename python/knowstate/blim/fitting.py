@@ -1,5 +1,7 @@
 """Fitting a structure to responses."""
 
+from typing import Any
+
 from knowstate.base import limits
 from knowstate.base.errors import InputError, Option
 from knowstate.blim.candidate import Procedure
@@ -18,18 +20,32 @@ STARTS = 32
 
 @takes(FitOptions)
 def fit(responses: Source, structure: Source, options: FitOptions) -> Fit:
-    """Fit the BLIM or, with caps on the rates, the constrained BLIM.
+    """Fit the BLIM or, with caps on the rates, the constrained BLIM; to a skill table, any `rule`.
 
     The data are anything that `read_responses` and `read_structure` take. A cap, or a rate's
     setting, may be a mapping by item, as in `fixed={"guess": {"a": 0.25}}`.
     """
-    answers, theory = match(responses, structure, ResponseOptions(weight=options.weight))
-    return Fit.of(answers, theory, procedure_for(theory, options))
+    answers, theory = match(responses, structure, ResponseOptions.of(options))
+
+    def under(rule: Any) -> Fit:
+        ruled = (
+            theory if isinstance(rule, str) and rule.lower() == "dina" else theory.with_rule(rule)
+        )
+        return Fit.of(answers, ruled, procedure_for(ruled, options))
+
+    if not (isinstance(options.rule, str) and options.rule == "auto"):
+        return under(options.rule)
+    general = under("gdina")
+    return under(general.rule_tests["rule"] if general.structure.graded else {})
 
 
 def procedure_for(structure: Structure, options: FitOptions) -> Procedure:
     search = Search.of(options, starts=options.starts or (STARTS if options.method == "ml" else 1))
     limits.within("numbers in one result", 2 * search.starts * len(structure), "; use fewer starts")
+    if options.method != "ml" and (structure.graded or options.distribution != "free"):
+        raise InputError("G-DINA and the higher-order distribution need ", Option("method", "ml"))
+    if options.solver == "barrier" and options.distribution != "free":
+        raise InputError("the higher-order distribution needs ", Option("solver", "exact"))
     rules = make_rules(RATES, structure.items, "item", options)
     if options.solver == "barrier" and (rules.lower > 0)[~rules.fixed].any():
         raise InputError(
@@ -37,5 +53,10 @@ def procedure_for(structure: Structure, options: FitOptions) -> Procedure:
             Option("solver", "exact"),
         )
     return Procedure(
-        rules, search, settings_of(options, starts=search.starts), options.method, options.solver
+        rules,
+        search,
+        settings_of(options, starts=search.starts),
+        options.method,
+        options.solver,
+        options.distribution,
     )

@@ -15,8 +15,10 @@ from knowstate.options.reading import ResponseOptions, Source
 AS_THEY_ARE = ResponseOptions()
 
 
-def responses_for(structure: Structure, source: Source, options: ResponseOptions) -> Responses:
-    return responses_to(structure.items if structure.named else (), source, options)
+def responses_for(
+    structure: Structure, source: Source, options: ResponseOptions, group: str | None = None
+) -> Responses:
+    return responses_to(structure.items if structure.named else (), source, options, group)
 
 
 def match(

@@ -10,7 +10,8 @@ from knowstate.blim import storage, verdict
 from knowstate.blim.adaptive import AdaptiveSimulation, AdaptiveTest, simulate_tests
 from knowstate.blim.bootstrap import Bootstrap, bootstrap
 from knowstate.blim.diagnosis import Diagnosis, diagnose
-from knowstate.blim.estimate import Estimate
+from knowstate.blim.findings import Findings
+from knowstate.blim.limited import QUICK_WORK
 from knowstate.blim.parameters import Parameters
 from knowstate.blim.relaxation import Relaxation, relax
 from knowstate.data.responses.responses import Responses
@@ -20,6 +21,7 @@ from knowstate.options.fitting import Threads
 from knowstate.options.reading import Source
 from knowstate.output import schema
 from knowstate.output.plots import blim as plots
+from knowstate.output.report import Appendix
 from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
@@ -55,7 +57,7 @@ class Model(Parameters):
         return simulate_tests(self, options)
 
 
-class Fit(Estimate, Model):
+class Fit(Findings, Model):
     """A fitted model, as `knowstate.blim.fit` returns it."""
 
     @takes(BootstrapOptions)
@@ -76,6 +78,18 @@ class Fit(Estimate, Model):
         """Each item's slip and guess beside its caps."""
         return plots.plot_rates(self.items, self.setup.rules.upper, self.identification.rates)
 
+    def plot_skills(self) -> "Figure":
+        """The share of students with each skill and its interval, by group if there are groups."""
+        if not self.population.groups:
+            return plots.plot_shares({"all students": self.skills})
+        groups = self.by_group
+        return plots.plot_shares(
+            {
+                f"{self.population.column} {group}": groups.loc[group]
+                for group in self.population.groups
+            }
+        )
+
     def plot_residuals(self) -> "Figure":
         """The residuals of item pairs."""
         return plots.plot_residuals(self.pair_residuals, self.structure.items)
@@ -88,15 +102,43 @@ class Fit(Estimate, Model):
             "log_likelihood converged stop_reason iterations g2 x2 parameters rank "
             "degrees_of_freedom aic bic p_value unidentified items states"
         )
+        if self._m2_work <= QUICK_WORK:
+            indices = self._fields("m2 m2_degrees_of_freedom m2_p_value rmsea srmsr")
+            found |= {name: value if value == value else None for name, value in indices.items()}
+            found["item_fit"] = self.item_fit
+        if self.structure.skills:
+            found |= self._fields("skills accuracy")
+        if self.structure.graded:
+            found["chances"] = self.chances
+        if self.population.groups:
+            found |= self._fields("by_group differences")
         return found | {"students": self.responses.students, "verdict": self.describe().verdict}
 
     def _figures(self) -> dict[str, "Figure"]:
         figures = {"Slip and guess per item": self.plot_rates()}
+        if self.structure.skills:
+            figures = {"The share of students with each skill": self.plot_skills(), **figures}
         if len(self.pair_residuals):
             figures["Pairs of items that the structure explains badly"] = self.plot_residuals()
         if len(self.structure) <= 128:
             figures["States, shaded by probability"] = self.plot_states()
         return figures
+
+    def _appendix(self) -> Appendix:
+        tables = {"Item fit": self.item_fit}
+        if self.structure.skills:
+            tables |= {
+                "Skills, with 95% intervals": self.skills,
+                "Profiles, with 95% intervals": self.profiles,
+            }
+        if self.population.groups:
+            tables["Each group, with 95% intervals"] = self.by_group
+        if self.structure.graded:
+            tables |= {
+                "The chance of a right answer, by the skills held": self.chances,
+                "Would a simpler rule do?": self.rule_tests,
+            }
+        return Appendix(tables=tables)
 
     def _settings(self) -> Mapping[str, str]:
         return dict(self.setup.settings)

@@ -64,8 +64,7 @@ def is_refuted(capped: Estimate, cost: float) -> bool:
     from scipy.special import chdtri
 
     binding = max(1, int(capped.binding.sum()))
-    inflation = capped.responses.students / capped.responses.effective_students
-    return bool(cost > inflation * chdtri(binding, 0.01))
+    return bool(cost > capped.responses.design_effect * chdtri(binding, 0.01))
 
 
 def relax(fit: Fitted, options: RelaxOptions) -> Relaxation[Fitted]:

@@ -11,7 +11,7 @@ from knowstate.base import limits
 from knowstate.base.bitsets import BitSets
 from knowstate.base.errors import InputError, Option
 from knowstate.base.labels import Array
-from knowstate.blim.candidate import Candidate
+from knowstate.blim.candidate import Candidate, Layout
 from knowstate.data.responses.responses import Responses
 from knowstate.estimation import parallel
 from knowstate.options.fitting import Replicating
@@ -43,10 +43,11 @@ class Design(NamedTuple):
 class Experiment(NamedTuple):
     """What is simulated, what is fitted to it, and what is kept of each fit."""
 
-    states: BitSets
+    layout: Layout
     #: The replicates are simulated from these rows in turn.
     points: Array
-    design: Design
+    #: Per group.
+    designs: list[Design]
     candidates: Sequence[Candidate]
     with_misfit: bool = False
     with_points: bool = False

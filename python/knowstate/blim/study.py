@@ -9,6 +9,7 @@ from knowstate.base import limits
 from knowstate.base.bitsets import BitSets
 from knowstate.base.errors import InputError, counted
 from knowstate.base.labels import Array
+from knowstate.blim.candidate import Layout
 from knowstate.blim.fitting import procedure_for
 from knowstate.blim.model import Model
 from knowstate.blim.replicates import STATISTICS, Design, Experiment, Refits, refit
@@ -187,7 +188,7 @@ def recovery_study(options: StudyOptions) -> Study:
         for level, generator in enumerate(generators):
             first = level * limits.MOST["replicates"]
             experiment = Experiment(
-                truth.bits, generator.point[None], design, candidates, with_points=True
+                Layout.of(truth), generator.point[None], [design], candidates, with_points=True
             )
             *statistics, points = refit(
                 experiment, range(first, first + data_sets), options, advance

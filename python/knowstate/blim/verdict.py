@@ -4,6 +4,8 @@ from typing import Any
 
 from knowstate.base.errors import counted, listing
 from knowstate.blim.estimate import Estimate
+from knowstate.blim.findings import Findings
+from knowstate.blim.limited import QUICK_WORK
 from knowstate.blim.parameters import RATES
 from knowstate.estimation import flags
 from knowstate.options.blim import METHODS
@@ -71,21 +73,68 @@ def doubts(fit: Estimate) -> list[str]:
             "there are. Fix or tie such rates to settle them."
         )
     if not fit.identification.exact:
-        lines.append("The rank counts the answers as complete; with those missing it may be lower.")
+        lines.append("The model is too large to work out its rank exactly, so that may be lower.")
     lines += reading_notes(fit.responses.notes, fit.responses.dropped)
     return lines + reading_notes(fit.structure.notes)
 
 
-def describe(fit: Estimate) -> Summary:
+def _indices(fit: Findings) -> dict[str, Any]:
+    if fit._m2_work > QUICK_WORK:
+        return {}
+    found: dict[str, Any] = {}
+    if fit.m2_degrees_of_freedom:
+        p_value = "" if fit.m2_p_value is None else f", p = {fit.m2_p_value:.2g}"
+        found["M2"] = f"{fit.m2:.1f} on {fit.m2_degrees_of_freedom:,} degrees of freedom{p_value}"
+        found["RMSEA"] = fit.rmsea
+        if ends := fit.rmsea_interval:
+            found["RMSEA"] = f"{fit.rmsea:.4f} (90%: {ends[0]:.4f} to {ends[1]:.4f})"
+    return found | {"SRMSR": fit.srmsr} if fit.srmsr >= 0 else found
+
+
+def _of_groups(fit: Findings) -> list[str]:
+    if not fit.population.groups:
+        return []
+    clear = fit.differences.query("clear").sort_values("p_value")
+    lines = [
+        f"The share with {listing([skill])} is {abs(row.difference):.2f} "
+        f"{'higher' if row.difference > 0 else 'lower'} "
+        f"in {fit.population.column} {listing([group])} than in {listing([other])}."
+        for (group, other, skill), row in clear.head(5).iterrows()
+    ]
+    if len(clear) > 5:
+        lines.append(
+            f"{counted(len(clear) - 5, 'further difference')} can also be told from chance."
+        )
+    return lines or [
+        "No difference between the groups can be told from chance; the intervals say how large "
+        "one could be."
+    ]
+
+
+def describe(fit: Findings) -> Summary:
+    is_quick, skills = fit._m2_work <= QUICK_WORK, fit.structure.skills
     if fit.untestable:
         verdict = cannot_test(fit.untestable)
-    elif fit.p_value is None:
+    elif fit.p_value is not None:
+        verdict = judge(fit, fit.p_value, "chi-square")
+    elif is_quick and fit.m2_p_value is not None:
+        verdict = judge(fit, fit.m2_p_value, "M2")
+    else:
+        nor_m2 = (
+            f"; nor does M2's, as {fit.m2_objection}"
+            if is_quick and fit.m2_objection != fit.chi_square_objection
+            else ""
+        )
         verdict = (
             "Whether the structure fits is untested: chi-square does not apply, as "
-            f"{fit.chi_square_objection}. Run the bootstrap to find out."
+            f"{fit.chi_square_objection}{nor_m2}. Run the bootstrap to find out."
         )
-    else:
-        verdict = judge(fit, fit.p_value, "chi-square")
     title = f"Knowledge structure, fitted by {METHODS[fit.setup.method]}"
-    tables = {"Items": fit.items, "Likeliest states": fit.likeliest_states()}
-    return Summary(title, facts(fit), [verdict, *doubts(fit)], tables)
+    states, shown, tables = fit.likeliest_states(), facts(fit) | _indices(fit), {}
+    if skills:
+        states, tables["Skills"] = states.drop(columns="items"), fit._skill_estimates
+        shown["accuracy of the likeliest state"] = fit.accuracy
+    if fit.population.groups:
+        tables["Differences between groups, with 95% intervals"] = fit.differences
+    tables |= {"Items": fit.items, "Likeliest states": states}
+    return Summary(title, shown, [verdict, *_of_groups(fit), *doubts(fit)], tables)

@@ -39,9 +39,11 @@ def _theory(theory: dict[str, str], reading: dict[str, Any]) -> "ks.Structure":
     return _structure(path, "skills" if flag == "skills" else None, reading)
 
 
-def _responses(path: str, structure: "ks.Structure", reading: dict[str, Any]) -> "ks.Responses":
+def _responses(
+    path: str, structure: "ks.Structure", reading: dict[str, Any], group: str | None = None
+) -> "ks.Responses":
     return ks.blim.responses_for(
-        structure, path, ResponseOptions(**shared.only(ResponseOptions, reading))
+        structure, path, ResponseOptions(**shared.only(ResponseOptions, reading)), group
     )
 
 
@@ -155,7 +157,9 @@ def diagnose(
         shared.refuse_options(fitting.keys() - {"threads"}, "with a saved MODEL")
     fitted = model and shared.load_as(model, ks.blim.Model, "model of a knowledge structure")
     structure = fitted.structure if fitted else _theory(theory, reading)
-    answers = _responses(responses, structure, reading)
+    answers = _responses(
+        responses, structure, reading, fitted.population.column if fitted else None
+    )
     fitted = fitted or ks.blim.fit(answers, structure, **fitting)
     diagnosis = fitted.diagnose(answers)
     if out:

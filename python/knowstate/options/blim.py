@@ -1,6 +1,6 @@
 """The options of knowledge structures."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from knowstate.options.fitting import (
 from knowstate.options.reading import Source
 
 METHODS = {"ml": "maximum likelihood", "md": "minimum discrepancy", "mdml": "MDML"}
+RULES = ("dina", "dino", "gdina")
 BOUNDS = (1.0, 0.5, 0.25, 0.1)
 
 
@@ -39,10 +40,24 @@ def _falling(name: str, bounds: Any) -> tuple[float, ...]:
 class Searching(Climbing, Threads):
     starts: int | None = starts(None, "; if not given, 32 for ml and otherwise 1")
     weight: str | None = option(None, "The column of sampling weights.", None)
+    group: str | None = option(
+        None, "The column of groups or occasions, which share the items' rates.", None
+    )
+    distribution: str = option(
+        "free",
+        "A probability per state, or a curve per skill in one trait.",
+        ("free", "higher-order"),
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions(Searching, Constraints):
+    rule: str | Mapping[Any, str] = option(
+        "dina",
+        "How an item's skills combine, perhaps by item; auto lets a test choose.",
+        (*RULES, "auto"),
+        lambda _, rule: rule,
+    )
     method: str = option(
         "ml", "Maximum likelihood, or a kind of minimum discrepancy.", tuple(METHODS)
     )

@@ -58,6 +58,7 @@ class LogOptions(LabelOptions, AnswerOptions):
 class ResponseOptions(AnswerOptions):
     count: str | None = option(None, "The column that counts the students of each row.")
     weight: str | None = option(None, "The column of sampling weights.")
+    group: str | None = option(None, "The column of groups or occasions.")
     answer: str | None = option(None, "The column of answers, where each row is one answer.")
     items: Sequence[object] | None = option(None, "The columns that are items, in order.", list)
 

@@ -55,6 +55,8 @@ class SkillTable(Part):
     owners: list[Count]
     #: Per skill: itself and all that it needs.
     needs: list[str]
+    #: Per item; if there are none, all are "dina".
+    rules: list[Literal["dina", "dino", "gdina"]] = []
 
 
 class Skills(Part):
@@ -72,11 +74,22 @@ class Structure(Saved, tag="structure"):
     notes: list[str]
 
 
+class Population(Part):
+    column: str | None
+    groups: list[Label]
+    #: Per group; a curve is each skill's slope and intercept in turn.
+    probabilities: list[list[Chance]]
+    curves: list[list[Annotated[float, Meta(ge=-8, le=8)]]] | None
+
+
 class BlimModel(Saved, tag="blim model"):
     structure: Structure
     slip: list[Chance]
     guess: list[Chance]
     probability: list[Chance]
+    #: By item, then by the set of its skills as a binary number.
+    partial: list[Chance] = []
+    population: Population | None = None
 
 
 class BlimFit(Saved, tag="blim fit"):
@@ -97,6 +110,7 @@ class BlimFit(Saved, tag="blim fit"):
     starts_agreeing: Count
     #: Per pattern, which may then be repeated.
     weights: list[Amount] | None = None
+    groups: list[Count] | None = None
 
 
 class AdaptiveTest(Saved, tag="adaptive test"):

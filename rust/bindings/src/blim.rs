@@ -1,79 +1,21 @@
 //! Fitting structures to prepared data, and the replicates that refit them.
 
-use knowstate_core::blim::{self, Method, Patterns, Simulator};
-use knowstate_core::rates::{Pair, Rules};
+use knowstate_core::blim::{self, Patterns, Simulator};
 use knowstate_core::sets::members;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::convert::{self, In, In2, Out, Out2, PackedSets, Replicates, Search, column, matrix};
+use crate::candidate::{Candidate, Layout};
+use crate::convert::{self, In, In2, Out, Out2, PackedSets, Replicates, column, matrix};
 use crate::jobs::{run, run_reporting};
-
-/// A structure with everything that says how to fit it.
-#[derive(FromPyObject)]
-pub struct Candidate<'py> {
-    states: PackedSets<'py>,
-    /// The parameter that each item's slip is, then each item's guess.
-    slots: In<'py, u32>,
-    /// Per parameter.
-    rules: convert::Rules<'py>,
-    method: String,
-    solver: String,
-    /// Every slip, every guess and the states' probabilities.
-    warm: Option<In<'py, f64>>,
-    search: Search,
-}
-
-impl Candidate<'_> {
-    fn unpack(&self) -> blim::Candidate {
-        let (slots, rules) = (convert::indices(&self.slots), self.rules.unpack());
-        let (slips, guesses) = slots.split_at(slots.len() / 2);
-        let items: Vec<_> = slips
-            .iter()
-            .zip(guesses)
-            .map(|(&slip, &guess)| Pair { slip, guess })
-            .collect();
-        let tied = |untied: &In<'_, f64>| {
-            let (rates, probabilities) = untied.values().split_at(slots.len());
-            let mut point = vec![0.0; rules.len()];
-            slots
-                .iter()
-                .zip(rates)
-                .for_each(|(&slot, &rate)| point[slot] = rate);
-            [&point, probabilities].concat()
-        };
-        let search = self.search.unpack();
-        blim::Candidate {
-            warm: self.warm.as_ref().map(tied),
-            rules: Rules::new(
-                rules,
-                if search.monotone {
-                    items.clone()
-                } else {
-                    Vec::new()
-                },
-            ),
-            blim: blim::Blim::new(self.states.unpack(), items),
-            method: match self.method.as_str() {
-                "md" => Method::MinimumDiscrepancy,
-                "mdml" => Method::Confined,
-                _ => Method::MaximumLikelihood,
-            },
-            barrier: self.solver == "barrier",
-            search,
-        }
-    }
-
-    /// From a value per parameter, and perhaps per state, to every slip's and guess's and those.
-    fn untied<'a, T: Copy>(&'a self, tied: &'a [T]) -> impl Iterator<Item = T> {
-        let rates = self.slots.values().iter().map(|&slot| tied[slot as usize]);
-        rates.chain(tied[self.rules.len()..].iter().copied())
-    }
-}
 
 #[derive(IntoPyObject)]
 pub struct Fit<'py> {
+    /// With the probabilities among all students.
     point: Out<'py, f64>,
+    /// A row per group: its probabilities, and its curves if it has any.
+    probabilities: Out2<'py, f64>,
+    curves: Option<Out2<'py, f64>>,
     evidence: Out2<'py, f64>,
     log_likelihood: f64,
     g2: f64,
@@ -111,13 +53,20 @@ pub struct Prepared(pub blim::Prepared);
 
 #[pymethods]
 impl Prepared {
+    /// `weights` has a row per group, with 0 for the students of the others.
     #[new]
-    fn new(py: Python<'_>, answers: In2<'_, i8>, weights: In<'_, f64>) -> PyResult<Self> {
-        let (items, answers, weights) = (answers.columns(), answers.values(), weights.values());
+    fn new(py: Python<'_>, answers: In2<'_, i8>, weights: In2<'_, f64>) -> PyResult<Self> {
+        let (items, rows, answers, weights) = (
+            answers.columns(),
+            weights.columns(),
+            answers.values(),
+            weights.values(),
+        );
         run(py, |_| {
-            Ok(Self(blim::Prepared::new(
-                &Patterns::of_rows(answers, items, weights).0,
-            )))
+            let groups = weights
+                .chunks(rows.max(1))
+                .map(|own| Patterns::of_rows(answers, items, own).0);
+            Ok(Self(blim::Prepared::in_groups(&groups.collect::<Vec<_>>())))
         })
     }
 
@@ -140,15 +89,35 @@ impl Prepared {
     }
 
     fn fit<'py>(&self, py: Python<'py>, candidate: Candidate<'py>) -> PyResult<Fit<'py>> {
-        let unpacked = candidate.unpack();
+        let unpacked = candidate.unpack(py)?;
         let fit = run(py, |watch| unpacked.fit(&self.0, watch))?;
-        let best = &fit.maximum.best;
-        let trials = candidate
-            .untied(&best.evaluation.tally.rates)
-            .map(|count| count.total());
+        let (best, population, items) = (
+            &fit.maximum.best,
+            &unpacked.population,
+            unpacked.blim.items.len(),
+        );
+        let (point, rates) = (&best.evaluation.point, unpacked.rules.rates.len());
+        let trials = candidate.untied(&best.evaluation.tally.rates);
         Ok(Fit {
-            point: column(py, candidate.untied(&best.evaluation.point), |value| value),
-            evidence: matrix(py, trials.collect(), unpacked.blim.items.len())?,
+            point: candidate
+                .untied(&population.pooled(point, &self.0.shares()))
+                .into_pyarray(py),
+            probabilities: matrix(
+                py,
+                population.by_group(point).split_off(rates),
+                population.states,
+            )?,
+            curves: (population.higher_order.as_ref())
+                .map(|_| matrix(py, point[rates..].to_vec(), population.width()))
+                .transpose()?,
+            evidence: matrix(
+                py,
+                trials[..2 * items]
+                    .iter()
+                    .map(|count| count.total())
+                    .collect(),
+                items,
+            )?,
             log_likelihood: fit.log_likelihood,
             g2: fit.g2.max(0.0),
             x2: fit.x2.clamp(0.0, f64::MAX),
@@ -163,61 +132,63 @@ impl Prepared {
         py: Python<'py>,
         candidate: Candidate<'py>,
     ) -> PyResult<Identification<'py>> {
-        let unpacked = candidate.unpack();
-        let blim::Identification { rank, drift, exact } = run(py, |watch| {
-            blim::identify(&unpacked, &self.0.patterns, watch)
-        })?;
+        let unpacked = candidate.unpack(py)?;
+        let blim::Identification { rank, drift, exact } =
+            run(py, |watch| blim::identify(&unpacked, &self.0, watch))?;
         Ok(Identification {
             rank,
-            drift: column(py, candidate.untied(&drift), |change| change),
+            drift: candidate.untied(&drift).into_pyarray(py),
             exact,
         })
     }
 
-    /// Draws of every slip and guess, until those that are `watched` have mixed.
+    /// M2 and its degrees of freedom. `squares` are these data with each weight squared.
+    fn m2(
+        &self,
+        py: Python<'_>,
+        candidate: Candidate<'_>,
+        squares: &Self,
+    ) -> PyResult<(f64, usize)> {
+        let unpacked = candidate.unpack(py)?;
+        let found = run(py, |watch| {
+            blim::m2(&unpacked, &self.0, &squares.0.patterns, watch)
+        })?;
+        Ok((found.statistic, found.degrees_of_freedom))
+    }
+
+    /// Draws of the rates and of each group's shares, until those that are `watched` have mixed.
     fn sample<'py>(
         &self,
         py: Python<'py>,
         candidate: Candidate<'py>,
+        features: PackedSets<'py>,
         watched: In<'py, bool>,
         seed: u64,
     ) -> PyResult<Draws<'py>> {
-        let (unpacked, mut is_watched) = (candidate.unpack(), vec![false; candidate.rules.len()]);
-        (candidate.slots.values().iter().zip(watched.values()))
-            .for_each(|(&slot, &is)| is_watched[slot as usize] |= is);
+        let (unpacked, features) = (candidate.unpack(py)?, features.unpack());
+        let watched = candidate.tied(watched.values(), |a, b| a | b);
         let draws = run(py, |watch| {
-            blim::sample(&unpacked, &self.0, &is_watched, seed, watch)
+            blim::sample(&unpacked, &self.0, &features, &watched, seed, watch)
         })?;
-        let values = draws
-            .values
-            .chunks(is_watched.len())
-            .flat_map(|draw| candidate.untied(draw));
         Ok(Draws {
-            values: matrix(py, values.collect(), watched.values().len())?,
-            independent: column(py, candidate.untied(&draws.independent), |count| count),
+            values: candidate.rows(py, &draws.values, watched.len())?,
+            independent: candidate.untied(&draws.independent).into_pyarray(py),
         })
     }
 
-    /// A row per model drawn from the posterior.
+    /// A row per model drawn from the posterior: its rates, and each group's probabilities.
     fn sample_models<'py>(
         &self,
         py: Python<'py>,
         candidate: Candidate<'py>,
         seed: u64,
     ) -> PyResult<Out2<'py, f64>> {
-        let unpacked = candidate.unpack();
+        let unpacked = candidate.unpack(py)?;
         let points = run(py, |watch| {
             blim::sample_models(&unpacked, &self.0, seed, watch)
         })?;
-        let states = unpacked.blim.states.len();
-        let untied = points
-            .chunks(candidate.rules.len() + states)
-            .flat_map(|point| candidate.untied(point));
-        matrix(
-            py,
-            untied.collect(),
-            candidate.slots.values().len() + states,
-        )
+        let blim::Population { groups, states, .. } = unpacked.population;
+        candidate.rows(py, &points, unpacked.rules.rates.len() + groups * states)
     }
 
     /// Each pattern's distance to the nearest state.
@@ -237,13 +208,28 @@ pub struct Design<'py> {
     weights: In<'py, f64>,
 }
 
+impl Design<'_> {
+    fn unpack(&self) -> blim::Design {
+        blim::Design {
+            booklets: self.booklets.unpack(),
+            students: self
+                .students
+                .values()
+                .iter()
+                .map(|&count| count as usize)
+                .collect(),
+            weights: self.weights.values().to_vec(),
+        }
+    }
+}
+
 /// What is simulated, what is fitted to it, and what is kept of each fit.
 #[derive(FromPyObject)]
 pub struct Experiment<'py> {
-    states: PackedSets<'py>,
-    /// One generator per row.
+    layout: Layout<'py>,
+    /// One generator per row: its rates, and each group's probabilities.
     points: In2<'py, f64>,
-    design: Design<'py>,
+    designs: Vec<Design<'py>>,
     candidates: Vec<Candidate<'py>>,
     with_misfit: bool,
     with_points: bool,
@@ -271,39 +257,35 @@ pub fn refit<'py>(
     replicates: Replicates,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Refits<'py>> {
-    let generator = blim::Blim::untied(experiment.states.unpack());
+    let generator = experiment.layout.unpack();
     let points = experiment
         .points
         .values()
         .chunks(experiment.points.columns());
-    let Design {
-        booklets,
-        students,
-        weights,
-    } = &experiment.design;
-    let design = blim::Design {
-        booklets: booklets.unpack(),
-        students: students
-            .values()
-            .iter()
-            .map(|&count| count as usize)
-            .collect(),
-        weights: weights.values().to_vec(),
-    };
-    let candidates: Vec<_> = experiment
-        .candidates
-        .iter()
-        .map(Candidate::unpack)
-        .collect();
+    let designs: Vec<_> = experiment.designs.iter().map(Design::unpack).collect();
+    let candidates: Vec<_> =
+        (experiment.candidates.iter().map(|each| each.unpack(py))).collect::<PyResult<_>>()?;
     let (numbers, kept) = (
         (replicates.first..replicates.end, replicates.seed),
         (experiment.with_misfit, experiment.with_points),
     );
     let refits = run_reporting(py, progress, |watch| {
-        let simulators: Vec<_> = points
-            .map(|point| Simulator::new(&generator, point))
-            .collect();
-        blim::refit(&simulators, &design, &candidates, kept, numbers, watch)
+        let states = generator.states.len();
+        let simulators = |point: &[f64]| {
+            let (rates, groups) = point.split_at(point.len() - designs.len() * states);
+            groups
+                .chunks(states)
+                .map(|own| Simulator::new(&generator, &[rates, own].concat()))
+                .collect()
+        };
+        blim::refit(
+            &points.map(simulators).collect::<Vec<_>>(),
+            &designs,
+            &candidates,
+            kept,
+            numbers,
+            watch,
+        )
     })?;
     let all = || refits.iter().flatten();
     Ok(Refits {

@@ -57,6 +57,10 @@ pub fn indices(array: &In<'_, u32>) -> Vec<usize> {
 pub struct PackedSets<'py>(usize, In2<'py, u64>);
 
 impl PackedSets<'_> {
+    pub fn universe(&self) -> usize {
+        self.0
+    }
+
     pub fn unpack(&self) -> Sets {
         Sets {
             universe: self.0,

@@ -3,6 +3,7 @@
 //! The package has checked every argument before it gets here.
 
 mod blim;
+mod candidate;
 mod cells;
 mod convert;
 mod histories;
@@ -28,6 +29,7 @@ mod _core {
     #[pymodule_export]
     use crate::{
         blim::{Prepared, refit},
+        candidate::skills_in_states,
         cells::{canonical, find_delimiter, read_cells, read_head, read_sheets},
         histories::{Histories, mastery_after_runs},
         individual::{Individual, fit_individual},

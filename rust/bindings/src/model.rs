@@ -1,11 +1,12 @@
 //! A structure with known rates.
 
-use knowstate_core::blim::{self, Assessment, Patterns, Simulator};
+use knowstate_core::blim::{self, Assessment, Features, Patterns, Simulator};
 use knowstate_core::replicates::stream;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use crate::blim::Prepared;
+use crate::candidate::Layout;
 use crate::convert::{In, In2, Out, Out2, PackedSets, column, matrix};
 use crate::jobs::run;
 
@@ -16,6 +17,7 @@ pub struct Margins<'py> {
     observed: Out2<'py, f64>,
     expected: Out2<'py, f64>,
     residuals: Out2<'py, f64>,
+    correlations: Out2<'py, f64>,
     item_misfits: Out<'py, f64>,
     misfit: f64,
     worst_pair: f64,
@@ -49,7 +51,14 @@ pub struct Assessed<'py> {
     true_state: Option<Out<'py, i64>>,
 }
 
-/// A structure with every slip, every guess and the states' probabilities.
+/// With a row per state.
+#[derive(FromPyObject)]
+enum Asked<'py> {
+    Sets(PackedSets<'py>),
+    Chances(In2<'py, f64>),
+}
+
+/// A structure with its rates and the states' probabilities.
 #[pyclass(frozen, module = "knowstate._core")]
 pub struct Blim {
     blim: blim::Blim,
@@ -65,9 +74,9 @@ impl Blim {
 #[pymethods]
 impl Blim {
     #[new]
-    fn new(states: PackedSets<'_>, point: In<'_, f64>) -> Self {
+    fn new(layout: Layout<'_>, point: In<'_, f64>) -> Self {
         Self {
-            blim: blim::Blim::untied(states.unpack()),
+            blim: layout.unpack(),
             point: point.values().to_vec(),
         }
     }
@@ -90,14 +99,18 @@ impl Blim {
         &self,
         py: Python<'py>,
         answers: In2<'py, i8>,
-        features: PackedSets<'py>,
+        features: Asked<'py>,
     ) -> PyResult<Diagnosis<'py>> {
-        let (items, answers, features) = (answers.columns(), answers.values(), features.unpack());
+        let (items, answers, sets) = (answers.columns(), answers.values(), &mut None);
+        let features = match &features {
+            Asked::Sets(packed) => Features::Sets(sets.insert(packed.unpack())),
+            Asked::Chances(chances) => Features::Chances(chances.columns(), chances.values()),
+        };
         let (found, pattern) = run(py, |watch| {
             let (patterns, of_row) =
                 Patterns::of_rows(answers, items, &vec![1.0; answers.len() / items]);
             Ok((
-                blim::diagnose(&self.blim, &self.point, &patterns, &features, watch)?,
+                blim::diagnose(&self.blim, &self.point, &patterns, features, watch)?,
                 of_row,
             ))
         })?;
@@ -106,8 +119,30 @@ impl Blim {
             log_probability: found.log_probability.into_pyarray(py),
             state: found.state.into_pyarray(py),
             probability: found.probability.into_pyarray(py),
-            features: matrix(py, found.features, features.universe)?,
+            features: matrix(py, found.features, features.count())?,
         })
+    }
+
+    /// Per row, how far the log-likelihood of its answers lies from that expected in its state, in
+    /// SDs; and the skewness of that.
+    fn person_fit<'py>(
+        &self,
+        py: Python<'py>,
+        answers: In2<'py, i8>,
+        states: In<'py, usize>,
+    ) -> PyResult<Out2<'py, f64>> {
+        let (rows, states) = (answers.values().chunks(answers.columns()), states.values());
+        let of_row = |(answers, &state)| blim::person_fit(&self.blim, &self.point, answers, state);
+        matrix(
+            py,
+            run(py, |watch| {
+                rows.zip(states)
+                    .map(|row| watch.check().map(|()| of_row(row)))
+                    .collect::<Result<Vec<_>, _>>()
+            })?
+            .concat(),
+            2,
+        )
     }
 
     fn margins<'py>(&self, py: Python<'py>, data: &Prepared) -> PyResult<Margins<'py>> {
@@ -122,6 +157,7 @@ impl Blim {
             observed: matrix(py, found.observed, items)?,
             expected: matrix(py, found.expected, items)?,
             residuals: matrix(py, found.residuals, items)?,
+            correlations: matrix(py, found.correlations, items)?,
             misfit: misfit.total,
             worst_pair: misfit.worst_pair,
             worst_item: misfit.worst_item,

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use crate::em::dot;
+use crate::em::{add_multiple, dot};
 use crate::replicates::Random;
 use crate::{Result, Watch};
 
@@ -51,6 +51,15 @@ impl Gram {
             }
         }
         Ok(())
+    }
+
+    pub fn add_dense(&mut self, row: &[f64], weight: f64) {
+        let row: Vec<f64> = (row.iter().zip(&self.is_free))
+            .map(|(value, &is_free)| value * f64::from(is_free))
+            .collect();
+        for (products, value) in self.products.chunks_mut(row.len()).zip(&row) {
+            add_multiple(products, weight * value, &row);
+        }
     }
 
     /// By elimination with the largest pivot first. The vector is 0 wherever every null vector is.

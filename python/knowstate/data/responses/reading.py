@@ -66,8 +66,13 @@ def read_responses(source: Source, options: ResponseOptions) -> Responses:
     return responses_to((), source, options)
 
 
-def responses_to(expected: Sequence[object], source: Source, options: ResponseOptions) -> Responses:
-    """If the table has a column for each of the `expected` items, those are its items."""
+def responses_to(
+    expected: Sequence[object], source: Source, options: ResponseOptions, group: str | None = None
+) -> Responses:
+    """If the table has a column for each of the `expected` items, those are its items.
+
+    If it has the column `group`, that holds its groups.
+    """
     if isinstance(source, Responses):
         if options != ResponseOptions():
             raise InputError("these responses are already read; pass the options with their source")
@@ -82,6 +87,11 @@ def responses_to(expected: Sequence[object], source: Source, options: ResponseOp
         role: table.column(role, getattr(options, role), *aliases)
         for role, aliases in ROLES.items()
         if table.has_header or getattr(options, role) is not None
+    }
+    found["group"] = table.column("group", options.group, *filter(None, [group]))
+    # A column that the user names has that role alone.
+    found = {
+        role: place for role, place in found.items() if role == "group" or place != found["group"]
     }
     roles = {role: place for role, place in found.items() if place is not None}
     if roles.keys() >= {"student", "item", "answer"}:
@@ -121,6 +131,14 @@ def _weighted(responses: Responses, weights: Array) -> Responses:
     return replace(responses, weights=weights / max(mean, 1e-300))
 
 
+def _grouped(responses: Responses, table: Table, roles: Roles, rows: Array | None) -> Responses:
+    if (place := roles.get("group")) is None:
+        return responses
+    groups = table.labels(place).take(rows).compact().sorted()
+    limits.within("groups", len(groups.labels))
+    return replace(responses, groups=groups, group_column=str(table.names[place]))
+
+
 def _read_long(table: Table, roles: Roles, options: ResponseOptions) -> Responses:
     table.load(list(roles.values()))
     students, items = table.labels(roles["student"]), table.labels(roles["item"])
@@ -133,14 +151,20 @@ def _read_long(table: Table, roles: Roles, options: ResponseOptions) -> Response
             )
     limits.within("items", len(items.labels))
     limits.within("numbers in one result", len(students.labels) * len(items.labels))
+    sittings = students
+    if "group" in roles:
+        sittings = Coded.of(
+            students.codes.astype(np.int64) << 32 | table.labels(roles["group"]).codes + 1
+        )
+    firsts = np.unique(sittings.codes, return_index=True)[1] if "group" in roles else None
     is_numbered = all(map(str.isdecimal, texts(items.labels)))
     in_order = is_numbered or items.sorted() is items
     items = items.sorted() if is_numbered else items
 
-    wide = np.full((len(students.labels), len(items.labels)), NO_ANSWER, np.int8)
+    wide = np.full((len(sittings.labels), len(items.labels)), NO_ANSWER, np.int8)
     answers, given = answers[:, 0], answers[:, 0] != NO_ANSWER
-    wide[students.codes[given], items.codes[given]] = answers[given]
-    if (clash := given & (wide[students.codes, items.codes] != answers)).any():
+    wide[sittings.codes[given], items.codes[given]] = answers[given]
+    if (clash := given & (wide[sittings.codes, items.codes] != answers)).any():
         raise table.refuse(
             int(clash.argmax()),
             roles["answer"],
@@ -151,7 +175,9 @@ def _read_long(table: Table, roles: Roles, options: ResponseOptions) -> Response
         wide,
         np.ones(len(wide)),
         tuple(items.labels.tolist()),
-        row_labels=students.labels.rename("student"),
+        row_labels=(students.labels if firsts is None else students.take(firsts).values()).rename(
+            "student"
+        ),
         notes=(
             "a row per answer",
             *(f"{role} from {table.names[at]!r}" for role, at in roles.items() if role != "count"),
@@ -161,7 +187,7 @@ def _read_long(table: Table, roles: Roles, options: ResponseOptions) -> Response
     )
     if "weight" in roles:
         weights = pd.Series(read_numbers(table, roles["weight"], options.decimal)).groupby(
-            students.codes
+            sittings.codes
         )
         if (weights.nunique() > 1).any():
             raise InputError(
@@ -169,6 +195,7 @@ def _read_long(table: Table, roles: Roles, options: ResponseOptions) -> Response
                 "rows"
             )
         responses = _weighted(responses, weights.first().to_numpy())
+    responses = _grouped(responses, table, roles, firsts)
     return responses if options.items is None else responses.of_items(options.items)
 
 
@@ -202,9 +229,10 @@ def _read_wide(
     roles = {
         role: place
         for role, place in roles.items()
-        if role in ("student", "count", "weight")
+        if role in ("student", "count", "weight", "group")
         and (
-            getattr(options, role) is not None
+            role == "group"
+            or getattr(options, role) is not None
             or table.keys[place] == "count"
             or not (
                 place in items
@@ -294,6 +322,7 @@ def _read_wide(
         responses = _weighted(
             responses, read_numbers(table, roles["weight"], options.decimal, rows=rows)
         )
+    responses = _grouped(responses, table, roles, rows)
     return (
         _without_repeats(responses, table.source, options.repeats)
         if "student" in roles
@@ -400,10 +429,11 @@ def _without_repeats(responses: Responses, source: str, repeats: str | None) -> 
     """A student may sit a test twice, but two sittings are seldom alike for all who did."""
     if repeats == "keep" or responses.index.is_unique:
         return responses
-    is_repeat = (
-        pd.DataFrame(responses.answers).assign(student=responses.index).duplicated().to_numpy()
+    sittings = pd.DataFrame(
+        {"student": responses.index, "group": responses.groups.codes if responses.groups else 0}
     )
-    if repeats is None and is_repeat.sum() == responses.index.duplicated().sum():
+    is_repeat = pd.DataFrame(responses.answers).join(sittings).duplicated().to_numpy()
+    if repeats is None and 0 < is_repeat.sum() == sittings.duplicated().sum():
         raise doubt(
             f"{source} repeats the rows of {listing(responses.index[is_repeat].unique())}",
             Option("repeats", "drop"),

@@ -10,7 +10,7 @@ import pandas as pd
 
 from knowstate import _core
 from knowstate.base.errors import InputError, listing
-from knowstate.base.labels import Array, index_of, positions
+from knowstate.base.labels import Array, Coded, index_of, positions
 from knowstate.output.results import Result, immutable, lazy
 from knowstate.output.summary import Summary, reading_notes
 
@@ -51,6 +51,9 @@ class Responses(Result):
     weights: Array | None = None
     #: False if the items merely came in this order, as in a long table.
     in_order: bool = True
+    #: Each row's group or occasion, and their column.
+    groups: Coded | None = None
+    group_column: str | None = None
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -65,16 +68,32 @@ class Responses(Result):
         return self.counts if self.weights is None else self.counts * self.weights
 
     @property
-    def effective_students(self) -> float:
-        """The number of equally weighted students who would tell as much (Kish 1965)."""
-        if self.weights is None:
-            return self.students
-        return self.students / float(np.average(self.weights**2, weights=self.counts))
+    def design_effect(self) -> float:
+        """How many of these students tell as much as one of equally weighted ones (Kish 1965)."""
+        return (
+            1.0 if self.weights is None else float(np.average(self.weights**2, weights=self.counts))
+        )
 
     @lazy
     def prepared(self) -> _core.Prepared:
         """Made once, for any number of structures."""
-        return _core.Prepared(self.answers, self.weighted_counts)
+        return self.counted_as(self.weighted_counts)
+
+    def counted_as(self, counts: Array) -> _core.Prepared:
+        return _core.Prepared(self.answers, np.array([counts * own for own in self.members]))
+
+    @property
+    def members(self) -> list[Array]:
+        """Per group, whether each row is in it."""
+        if self.groups is None:
+            return [np.ones(len(self), bool)]
+        return [self.groups.codes == group for group in range(len(self.groups.labels))]
+
+    @lazy
+    def by_group(self) -> "list[Responses]":
+        if self.groups is None:
+            return [self]
+        return [replace(self.take(rows), groups=None) for rows in self.members]
 
     @lazy
     def booklets(self) -> Booklets:
@@ -103,6 +122,7 @@ class Responses(Result):
             counts=self.counts[rows],
             row_labels=self.index[rows],
             weights=None if self.weights is None else self.weights[rows],
+            groups=None if self.groups is None else self.groups.take(rows).compact(),
         )
 
     @property
@@ -117,12 +137,14 @@ class Responses(Result):
         return pd.Index(np.arange(len(self)), name="student") if is_numbered else self.row_labels
 
     def to_frame(self) -> pd.DataFrame:
-        """One column per item, with NaN for no answer, and any `count` and `weight`."""
+        """One column per item, with NaN for no answer, and any `count`, group and `weight`."""
         missing = self.answers < 0
         values = np.where(missing, np.nan, self.answers) if missing.any() else self.answers
         frame = pd.DataFrame(values, self.index, index_of(self.items), copy=True)
         if (self.counts != 1).any():
             frame["count"] = self.counts.copy()
+        if self.groups is not None:
+            frame[self.group_column] = self.groups.values()
         return frame if self.weights is None else frame.assign(weight=self.weights.copy())
 
     def describe(self) -> Summary:

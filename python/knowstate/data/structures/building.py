@@ -11,6 +11,8 @@ from knowstate.base import limits
 from knowstate.base.bitsets import BitSets
 from knowstate.base.errors import InputError, counted, listing
 from knowstate.base.labels import Array, Coded, index_of, locate, require_distinct, text_of, texts
+from knowstate.data.structures.skills import MOST_GRADED_SKILLS, Skills, SkillTable
+from knowstate.options.blim import RULES
 from knowstate.options.reading import LabelOptions, Source
 from knowstate.tables.answers import WORDS, read_members
 from knowstate.tables.lists import in_one_case, split_cells
@@ -22,29 +24,6 @@ ITEM_COLUMNS = ("item", "items", "item_id", "question", "problem")
 SKILL_COLUMNS = ("skill", "skills", "skill_id", "kc", "kcs", "tags", "knowledge_code", "subject_id")
 _NOT_ITEMS = {"statesize", "stateid", "state", "", "unnamed:0"}
 PLAIN_LABELS = LabelOptions()
-
-
-class SkillTable(NamedTuple):
-    #: Ways x skills: each row is enough to solve the item whose position `owners` has.
-    ways: Array
-    owners: Array
-    #: Skills x skills: each row holds its own skill and all that this needs.
-    needs: Array
-
-    def of_items(self, places: Array) -> "SkillTable":
-        owners = pd.Index(places).get_indexer(self.owners)
-        return SkillTable(self.ways[owners >= 0], owners[owners >= 0], self.needs)
-
-
-class Skills(NamedTuple):
-    """What the states of a structure that was built from skills say about those skills."""
-
-    names: tuple[Any, ...]
-    #: Per state, the skills that every student in it has, and those that some may have.
-    certain: BitSets
-    possible: BitSets
-    #: None in a structure that was saved in format version 1.
-    table: SkillTable | None
 
 
 class States(NamedTuple):
@@ -199,25 +178,50 @@ def from_skills(
         raise InputError(
             f"the skills {listing(index_of(skills)[circular])} need each other; merge them into one"
         )
-    states, certain, possible = _build(
-        _core.from_skills, BitSets.pack(ways), owners.astype(np.uint32), len(items), needs
+    states, found = _states_of(
+        skills,
+        SkillTable(ways.astype(bool), owners, needs.unpack(), np.full(len(items), "dina", object)),
     )
     return States(
         items,
         states,
         named=names is not None,
-        skills=Skills(
-            skills,
-            needs.like(certain),
-            needs.like(possible),
-            SkillTable(ways.astype(bool), owners, needs.unpack()),
-        ),
+        skills=found,
         notes=(
             f"{cells.source} as a table of {counted(len(skills), 'skill')}"
             + ("" if cells.has_header else ", numbered from 0"),
             *cells.notes,
         ),
     )
+
+
+def _states_of(names: tuple[Any, ...], table: SkillTable) -> tuple[Array, Skills]:
+    items, needs = len(table.rules), BitSets.pack(table.needs)
+    columns = items + len(table.shown)
+    words, certain, possible = _build(_core.from_skills, *table.under_rules(), columns, needs)
+    if columns > items:
+        limits.within("numbers in one result", len(words) * items, "; use G-DINA for fewer items")
+        words = BitSets.pack(BitSets(columns, words).unpack()[:, :items]).words
+    return words, Skills(names, needs.like(certain), needs.like(possible), table)
+
+
+def under_rule(built: States, names: tuple[Any, ...], table: SkillTable, rule: Any) -> States:
+    rules = table.rules.copy()
+    if isinstance(rule, Mapping | pd.Series):
+        places = locate(rule.keys(), built.items, "item", "rule")
+        rules[places] = [
+            limits.one_of(f"the rule of {item!r}", str(own).lower(), RULES)
+            for item, own in rule.items()
+        ]
+    else:
+        rules[:] = limits.one_of("rule", str(rule).lower(), RULES)
+    for item in np.flatnonzero((rules == "gdina") & (table.used.sum(axis=1) > MOST_GRADED_SKILLS)):
+        raise InputError(
+            f"item {listing([built.items[item]])} needs more than the {MOST_GRADED_SKILLS} skills "
+            "that G-DINA can take; give it another rule"
+        )
+    words, skills = _states_of(names, table._replace(rules=rules))
+    return built._replace(words=words, skills=skills)
 
 
 def at_random(items: int | Iterable[Any], states: int, seed: int) -> States:

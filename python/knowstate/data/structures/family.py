@@ -9,7 +9,7 @@ from knowstate import _core
 from knowstate.base.bitsets import BitSets
 from knowstate.base.errors import InputError, listing
 from knowstate.base.labels import Array, index_of, texts
-from knowstate.data.structures.building import Skills, SkillTable
+from knowstate.data.structures.skills import Skills, SkillTable
 from knowstate.output.results import Result, immutable, lazy
 from knowstate.output.summary import Summary, reading_notes
 
@@ -26,6 +26,18 @@ class StateFamily(Result):
 
     def __len__(self) -> int:
         return len(self.bits.words)
+
+    @lazy
+    def graded(self) -> list[tuple[int, Array]]:
+        return self.skills.graded() if self.skills else []
+
+    @lazy
+    def _family(self) -> tuple[BitSets, Array | slice]:
+        """The distinct sets of items, and each state's. Under G-DINA, states share them."""
+        if not self.graded:
+            return self.bits, slice(None)
+        words, places = np.unique(self.bits.words, axis=0, return_inverse=True)
+        return self.bits.like(words), places.ravel()
 
     def _frame(self, words: Array) -> pd.DataFrame:
         return pd.DataFrame(
@@ -44,9 +56,19 @@ class StateFamily(Result):
             for held in self.bits.like(self.bits.words[states]).unpack()
         ]
 
+    def profile_names(self, states: Array | slice = slice(None)) -> list[str]:
+        """States by their skills, such as `{add, reduce?}`, where the items leave `reduce` open."""
+        labels, certain, possible, _ = self._skills()
+        names = np.array(texts(labels), object)
+        rows = (sets.like(sets.words[states]).unpack() for sets in (certain, possible))
+        return [
+            "{" + ", ".join(np.where(has, names, names + "?")[may]) + "}"
+            for has, may in zip(*rows, strict=True)
+        ]
+
     def basis(self) -> pd.DataFrame:
         """The states that are no union of others, as a 0/1 table."""
-        return self._frame(_core.basis(self.bits))
+        return self._frame(_core.basis(self._family[0]))
 
     @lazy
     def precedence(self) -> Array:
@@ -79,7 +101,8 @@ class StateFamily(Result):
 
     @lazy
     def _fringes(self) -> Array:
-        return _core.fringes(self.bits)
+        family, places = self._family
+        return _core.fringes(family)[places]
 
     @lazy
     def next_steps(self) -> BitSets:
@@ -89,7 +112,8 @@ class StateFamily(Result):
         """
         if self.is_learning_space:
             return self.bits.like(self._fringes & ~self.bits.words)
-        return self.bits.like(_core.next_steps(self.bits))
+        family, places = self._family
+        return self.bits.like(_core.next_steps(family)[places])
 
     def inner_fringe(self) -> pd.DataFrame:
         """States x items: the items that a state can lose and still be a state."""
@@ -114,12 +138,12 @@ class StateFamily(Result):
     @lazy
     def is_space(self) -> bool:
         """Whether it holds the empty set, the full set and every union of states."""
-        return _core.is_space(self.bits)
+        return _core.is_space(self._family[0])
 
     @lazy
     def is_well_graded(self) -> bool:
         """Whether any two states are joined by single-item steps, as many as they differ by."""
-        return _core.is_well_graded(self.bits)
+        return _core.is_well_graded(self._family[0])
 
     @property
     def is_learning_space(self) -> bool:
@@ -143,6 +167,11 @@ class StateFamily(Result):
         facts = {"items": f"{len(self.items):,}: {listing(self.items)}", "states": len(self)}
         return Summary("Knowledge structure", facts, reading_notes(self.notes))
 
+    def _skills(self) -> Skills:
+        if self.skills is None:
+            raise InputError("this needs skills; build the structure with Structure.from_skills")
+        return self.skills
+
     def _skill_table(self) -> tuple[pd.Index, SkillTable]:
         if self.skills is None or self.skills.table is None:
             raise InputError(
@@ -152,8 +181,15 @@ class StateFamily(Result):
 
     def skill_table(self) -> pd.DataFrame:
         """Indexed by item: a 0/1 row of skills for each way to solve it."""
-        names, (ways, owners, _) = self._skill_table()
+        names, (ways, owners, *_) = self._skill_table()
         return pd.DataFrame(ways.astype(int), index_of(self.items, "item")[owners], names)
+
+    @property
+    def rules(self) -> pd.Series:
+        """Per item, how its skills combine."""
+        return pd.Series(
+            self._skill_table()[1].rules, index_of(self.items, "item"), name="rule", copy=True
+        )
 
     def skill_prerequisites(self) -> list[tuple[Any, Any]]:
         """The implied (before, after) pairs of skills."""

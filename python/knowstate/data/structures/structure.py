@@ -12,8 +12,9 @@ from knowstate.base.errors import InputError
 from knowstate.base.files import FilePath
 from knowstate.base.labels import locate, texts
 from knowstate.data.structures import building
-from knowstate.data.structures.building import Pairs, Skills, SkillTable, States
+from knowstate.data.structures.building import Pairs, States
 from knowstate.data.structures.family import StateFamily
+from knowstate.data.structures.skills import Skills, SkillTable
 from knowstate.data.structures.writing import write_structure
 from knowstate.options.reading import Source
 from knowstate.output import saving, schema
@@ -89,7 +90,12 @@ class Structure(StateFamily, Saveable):
             return NotImplemented
         if len(self) != len(other) or set(texts(self.items)) != set(texts(other.items)):
             return False
-        both = np.vstack([self.bits.words, other.project(self.items).bits.words])
+        theirs = other.project(self.items)
+        if self.graded or theirs.graded:
+            return len(self.graded) == len(theirs.graded) and all(
+                map(np.array_equal, self._skill_table()[1], theirs._skill_table()[1])
+            )
+        both = np.vstack([self.bits.words, theirs.bits.words])
         return len(_core.distinct_states(self.bits.like(both))) == len(self)
 
     def __hash__(self) -> int:
@@ -99,6 +105,17 @@ class Structure(StateFamily, Saveable):
         """The same states with new names for the items, in order."""
         names = building.new_names(items, len(self.items))
         return self.of(States(names, self.bits.words, True, self.skills, self.notes))
+
+    def with_rule(self, rule: str | Mapping[Any, str]) -> "Structure":
+        """The structure of the same skill table under a rule for all items, or for some by name.
+
+        An item needs all its skills under `dina`, and any of them under `dino`. Under `gdina` each
+        set of them has its own chance; states are then profiles of skills, and hold the items for
+        which they have all.
+        """
+        names, table = self._skill_table()
+        built = States(self.items, self.bits.words, self.named, self.skills, self.notes)
+        return self.of(building.under_rule(built, tuple(names.tolist()), table, rule))
 
     def closure(self) -> "Structure":
         """The smallest family that holds these states and all their unions."""
@@ -110,6 +127,12 @@ class Structure(StateFamily, Saveable):
         kept = building.from_members(
             [self.items[at] for at in places], self.bits.unpack()[:, places]
         )
+        if self.graded:
+            names, table = self._skill_table()
+            built = kept._replace(named=self.named, notes=self.notes)
+            return self.of(
+                building.under_rule(built, tuple(names.tolist()), table.of_items(places), {})
+            )
         skills = self.skills if len(kept.words) == len(self) else None
         if skills and skills.table:
             skills = skills._replace(table=skills.table.of_items(places))
@@ -120,9 +143,9 @@ class Structure(StateFamily, Saveable):
         if not isinstance(other, Structure) or len(other.items) != len(self.items):
             raise InputError("a discrepancy needs two Structures on the same items")
         theirs = other.project(self.items) if self.named and other.named else other
-        distances = _core.Prepared(self.bits.unpack().view(np.int8), np.ones(len(self))).distances(
-            theirs.bits
-        )
+        distances = _core.Prepared(
+            self.bits.unpack().view(np.int8), np.ones((1, len(self)))
+        ).distances(theirs.bits)
         return Discrepancy(float(distances.mean()), float(distances.std()))
 
     def write(self, path: FilePath, form: str = "table") -> None:
@@ -131,11 +154,18 @@ class Structure(StateFamily, Saveable):
         Those are `matrix`, `kst`, `structure`, `space`, `basis` and `relation`; they hold no item
         names. A form that could not give this structure back is refused.
         """
+        if self.graded:
+            raise InputError(
+                "a table of states cannot hold G-DINA; use save, or write skill_table()"
+            )
         write_structure(self, path, form)
 
     def plot_states(self, probability: Iterable[float] | None = None) -> "Figure":
         """The Hasse diagram of the states, shaded by `probability` if that is given."""
-        return hasse.plot_states(self.bits, self.items, probability)
+        skills = self.skills
+        if skills and len(_core.distinct_states(skills.certain)) == len(self):
+            return hasse.plot_states(skills.certain, skills.names, probability, "skills")
+        return hasse.plot_states(self.bits, self.items, probability, "items")
 
     def plot_prerequisites(self) -> "Figure":
         """The Hasse diagram of the implied prerequisites."""
@@ -155,6 +185,7 @@ class Structure(StateFamily, Saveable):
                     ways=saving.sets(table.ways),
                     owners=table.owners.tolist(),
                     needs=saving.sets(table.needs),
+                    rules=table.rules.tolist() if (table.rules != "dina").any() else [],
                 )
         return schema.Structure(
             items=saving.labels(self.items),
@@ -170,10 +201,7 @@ class Structure(StateFamily, Saveable):
         saving.check(
             len(set(map(str, saved.items)) - {""}) == len(saved.items), "an item is repeated"
         )
-        words = building.from_members(
-            range(len(saved.items)), saving.members(saved.states, len(saved.items))
-        ).words
-        saving.check(len(words) == len(saved.states), "a state is repeated")
+        words = BitSets.pack(saving.members(saved.states, len(saved.items))).words
         skills = table = None
         if own := saved.skills:
             saving.check(
@@ -182,13 +210,19 @@ class Structure(StateFamily, Saveable):
             members = partial(saving.members, universe=len(own.names))
             if own.table:
                 table = SkillTable(
-                    members(own.table.ways), np.array(own.table.owners), members(own.table.needs)
+                    members(own.table.ways),
+                    np.array(own.table.owners),
+                    members(own.table.needs),
+                    np.array(own.table.rules or ["dina"] * len(saved.items), object),
                 )
                 is_whole = len(table.ways) == len(table.owners) and table.owners.max() < len(
                     saved.items
                 )
                 saving.check(
-                    is_whole and len(table.needs) == len(own.names), "the skill table is incomplete"
+                    is_whole
+                    and len(table.needs) == len(own.names)
+                    and len(table.rules) == len(saved.items),
+                    "the skill table is incomplete",
                 )
             skills = Skills(
                 tuple(own.names),
@@ -196,4 +230,13 @@ class Structure(StateFamily, Saveable):
                 BitSets.pack(members(own.possible)),
                 table,
             )
-        return cls.of(States(tuple(saved.items), words, saved.named, skills, tuple(saved.notes)))
+        found = cls.of(States(tuple(saved.items), words, saved.named, skills, tuple(saved.notes)))
+        if found.graded:
+            saving.check(
+                found.with_rule({})._stored() == saved, "the states are not those of the table"
+            )
+        else:
+            saving.check(
+                len(_core.distinct_states(found.bits)) == len(words), "a state is repeated"
+            )
+        return found

@@ -1,6 +1,6 @@
 """Figures of fitted structures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -52,6 +52,26 @@ def plot_rates(
     axes[0].set(xlim=(0, max(0.55, axes[0].get_xlim()[1])), ylim=(len(items) - 0.5, -0.5))
     _name_ticks(axes[0].yaxis, items.index.tolist())
     legend(figure, keys.values(), keys)
+    return figure
+
+
+def plot_shares(groups: Mapping[str, pd.DataFrame]) -> "Figure":
+    labels = next(iter(groups.values())).index.tolist()
+    figure, [panel] = panels(
+        1, 1, (7, 1.4 + (0.15 + 0.12 * min(len(groups), 8)) * min(len(labels), MOST_TICKS))
+    )
+    dots = []
+    for number, shares in enumerate(groups.values()):
+        rows = np.arange(len(labels)) + 0.6 * ((number + 0.5) / len(groups) - 0.5)
+        dots += panel.plot(shares["share"], rows, ls="", ms=5, clip_on=False)
+        panel.hlines(
+            rows, shares["low"], shares["high"], color=dots[-1].get_color(), alpha=0.5, lw=2
+        )
+    panel.set(
+        xlim=(0, 1), ylim=(len(labels) - 0.5, -0.5), xlabel="share of students, with 95% interval"
+    )
+    _name_ticks(panel.yaxis, labels)
+    legend(figure, dots, groups)
     return figure
 
 

@@ -121,7 +121,7 @@ def _wrapped(names: Iterable[str], width: int) -> str:
 
 
 def plot_states(
-    states: BitSets, names: Sequence[object], probability: Iterable[float] | None
+    states: BitSets, names: Sequence[object], probability: Iterable[float] | None, noun: str
 ) -> "Figure":
     _require_few(len(states.words), "states")
     members, items = states.unpack(), np.array(literals(names, 18), object)
@@ -140,7 +140,7 @@ def plot_states(
     figure = _draw(below, labels, shades.to_rgba(weights))
     if is_long:
         figure.suptitle(
-            "Each state, by its row number, holds\nthe items named at it or below it", fontsize=9
+            f"Each state, by its row number, holds\nthe {noun} named at it or below it", fontsize=9
         )
     if probability is not None:
         figure.colorbar(

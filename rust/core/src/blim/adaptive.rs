@@ -1,5 +1,6 @@
 //! Adaptive testing: ask the item whose answer says most about the state.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
@@ -27,6 +28,14 @@ fn entropy(chance: f64) -> f64 {
     term(chance) + term(1.0 - chance)
 }
 
+/// From the posterior of each of an item's chances of a right answer, and that chance.
+fn information(chances: impl Iterator<Item = (f64, f64)>) -> f64 {
+    let (right, noise) = chances.fold((0.0, 0.0), |(right, noise), (share, chance)| {
+        (right + share * chance, noise + share * entropy(chance))
+    });
+    entropy(right) - noise
+}
+
 impl<'a> Assessment<'a> {
     pub fn new(blim: &'a Blim, point: &'a [f64]) -> Self {
         let mut posterior = blim.weights(point).to_vec();
@@ -45,9 +54,15 @@ impl<'a> Assessment<'a> {
     pub fn record(&mut self, answers: impl IntoIterator<Item = (usize, bool)>) -> bool {
         for (item, right) in answers {
             self.askable[item] = false;
-            let log_chances = self.blim.chances(self.point, item, right).map(f64::ln);
-            for (log, state) in self.logs.iter_mut().zip(self.blim.states.iter()) {
-                *log += log_chances[usize::from(has(state, item))];
+            if self.blim.slots[item].is_empty() {
+                let log_chances = self.blim.chances(self.point, item, right).map(f64::ln);
+                for (log, state) in self.logs.iter_mut().zip(self.blim.states.iter()) {
+                    *log += log_chances[usize::from(has(state, item))];
+                }
+            } else {
+                for (state, log) in self.logs.iter_mut().enumerate() {
+                    *log += self.blim.chance(self.point, state, item, right).ln();
+                }
             }
         }
         let peak = self.logs.iter().copied().fold(f64::MIN, f64::max);
@@ -86,9 +101,26 @@ impl<'a> Assessment<'a> {
     pub fn information(&self) -> Vec<f64> {
         let mastery = fearless_simd::dispatch!(simd::level(), simd => self.mastery(simd));
         let of_item = |(item, held): (usize, f64)| {
-            let [lacking, holding] = self.blim.chances(self.point, item, true);
-            let noise = held * entropy(holding) + (1.0 - held) * entropy(lacking);
-            let bits = entropy(held * holding + (1.0 - held) * lacking) - noise;
+            let bits = if self.blim.slots[item].is_empty() {
+                information(
+                    [1.0 - held, held]
+                        .into_iter()
+                        .zip(self.blim.chances(self.point, item, true)),
+                )
+            } else {
+                let mut rates = BTreeMap::new();
+                for (state, (slot, share)) in self.blim.slots[item]
+                    .iter()
+                    .zip(&self.posterior)
+                    .enumerate()
+                {
+                    rates
+                        .entry(slot)
+                        .or_insert((0.0, self.blim.chance(self.point, state, item, true)))
+                        .0 += share;
+                }
+                information(rates.into_values())
+            };
             if self.askable[item] {
                 bits.max(0.0)
             } else {

@@ -7,7 +7,7 @@ use super::block::{BLOCK, Block};
 use super::joint::{Joint, Marginals, Sweep, sweep};
 use super::{Blim, Patterns};
 use crate::sets::{Sets, members};
-use crate::{Result, Watch};
+use crate::{Answer, NO_ANSWER, Result, Watch};
 
 /// One entry, or row, per pattern.
 #[derive(Default)]
@@ -20,12 +20,38 @@ pub struct Diagnosis {
     pub features: Vec<f64>,
 }
 
-/// `features` holds a set for each state: its items, say, or its fringe or its skills.
+/// What each state has: its items, say, or its fringe or its skills.
+#[derive(Clone, Copy)]
+pub enum Features<'a> {
+    Sets(&'a Sets),
+    /// So many chances per state.
+    Chances(usize, &'a [f64]),
+}
+
+impl Features<'_> {
+    pub fn count(self) -> usize {
+        match self {
+            Self::Sets(sets) => sets.universe,
+            Self::Chances(count, _) => count,
+        }
+    }
+
+    #[inline(always)]
+    fn each(self, state: usize, mut visit: impl FnMut(usize, f64)) {
+        match self {
+            Self::Sets(sets) => members(sets.get(state)).for_each(|at| visit(at, 1.0)),
+            Self::Chances(count, all) => {
+                (0..count).for_each(|at| visit(at, all[state * count + at]))
+            }
+        }
+    }
+}
+
 pub fn diagnose(
     blim: &Blim,
     point: &[f64],
     patterns: &Patterns,
-    features: &Sets,
+    features: Features,
     watch: &Watch,
 ) -> Result<Diagnosis> {
     let parts: Vec<Diagnosis> = (patterns.shards(blim.states.len()).into_par_iter())
@@ -42,7 +68,7 @@ pub fn diagnose(
         })
         .collect::<Result<_>>()?;
     let mut all = Diagnosis::default();
-    all.features.reserve(patterns.len() * features.universe);
+    all.features.reserve(patterns.len() * features.count());
     for part in parts {
         all.log_probability.extend(part.log_probability);
         all.state.extend(part.state);
@@ -52,7 +78,7 @@ pub fn diagnose(
     Ok(all)
 }
 
-impl Sweep for (&mut Diagnosis, &Sets) {
+impl Sweep for (&mut Diagnosis, Features<'_>) {
     #[inline(always)]
     fn visit<S: Simd, const LOGS: bool>(
         self,
@@ -63,8 +89,8 @@ impl Sweep for (&mut Diagnosis, &Sets) {
         // A block with less posterior than this cannot change a sum that is near 1.
         const NEGLIGIBLE: f64 = 1e-18;
         let (found, features) = self;
-        let (simd, products) = (joint.simd, joint.products);
-        let (patterns, vectors) = (products.weights.len(), features.universe.div_ceil(8).max(1));
+        let (simd, products, states) = (joint.simd, joint.products, joint.blim.states.len());
+        let (patterns, vectors) = (products.weights.len(), features.count().div_ceil(8).max(1));
         let zero = f64x8::splat(simd, 0.0);
         let mut sums = vec![zero; patterns * vectors];
         let mut indicators = vec![[zero; BLOCK]; vectors];
@@ -74,8 +100,8 @@ impl Sweep for (&mut Diagnosis, &Sets) {
             watch.check()?;
             let tables = joint.tables(block);
             indicators.fill([zero; BLOCK]);
-            for (state, set) in features.iter().skip(block * BLOCK).take(BLOCK).enumerate() {
-                members(set).for_each(|feature| indicators[feature / 8][state][feature % 8] = 1.0);
+            for (lane, state) in (block * BLOCK..states).take(BLOCK).enumerate() {
+                features.each(state, |at, value| indicators[at / 8][lane][at % 8] = value);
             }
             for (pattern, (factors, sums)) in
                 products.iter().zip(sums.chunks_mut(vectors)).enumerate()
@@ -107,10 +133,29 @@ impl Sweep for (&mut Diagnosis, &Sets) {
             let values = row
                 .iter()
                 .flat_map(|sum| sum.to_array())
-                .take(features.universe);
+                .take(features.count());
             found.features.extend(values.map(|value| value.min(1.0)));
         }
         found.log_probability = marginals.logs;
         Ok(())
     }
+}
+
+/// The standard score of the answers' log-likelihood in a state (Drasgow's lz), and its skewness.
+pub fn person_fit(blim: &Blim, point: &[f64], answers: &[Answer], state: usize) -> [f64; 2] {
+    let (mut excess, mut variance, mut third) = (0.0, 0.0, 0.0);
+    for (item, &answer) in answers
+        .iter()
+        .enumerate()
+        .filter(|(_, answer)| **answer != NO_ANSWER)
+    {
+        let chance = blim
+            .chance(point, state, item, true)
+            .clamp(1e-10, 1.0 - 1e-10);
+        let (logit, spread) = ((chance / (1.0 - chance)).ln(), chance * (1.0 - chance));
+        excess += (f64::from(answer) - chance) * logit;
+        variance += spread * logit.powi(2);
+        third += spread * (1.0 - 2.0 * chance) * logit.powi(3);
+    }
+    [excess / variance.sqrt(), third / variance.powf(1.5)]
 }

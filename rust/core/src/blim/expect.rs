@@ -134,6 +134,15 @@ impl<A: Assign> Sweep for Counting<'_, A> {
                 let sum = std::mem::replace(&mut sums[index], zero);
                 match *factor {
                     Factor::Pair(a, b) => add_to_each(&mut sums, &[a, b], sum),
+                    Factor::Single(symbol) if !blim.slots[unpack(symbol).0].is_empty() => {
+                        let (item, right) = unpack(symbol);
+                        for (&slot, students) in
+                            blim.slots[item][block * BLOCK..].iter().zip(sum.to_array())
+                        {
+                            let is_slip = slot as usize == blim.items[item].slip;
+                            tally.rates[slot as usize].record(right != is_slip, students);
+                        }
+                    }
                     Factor::Single(symbol) => {
                         let (item, right) = unpack(symbol);
                         let (holders, rates) = (blim.holders(block)[item], blim.items[item]);

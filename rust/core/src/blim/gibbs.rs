@@ -1,4 +1,4 @@
-//! Draws of the rates from their posterior, by Gibbs sampling.
+//! Draws of the parameters from their posterior, by Gibbs sampling.
 //!
 //! Maximum likelihood sets many probabilities to exactly 0, and data simulated from such a fit
 //! understate what is unknown. So intervals come from here, and not from replicates.
@@ -12,12 +12,11 @@ use super::block::{BLOCK, Block};
 use super::expect::{Assign, Counting};
 use super::joint::sweep;
 use super::state_prior::StatePrior;
-use super::{Blim, Candidate, Prepared};
+use super::{Candidate, Prepared, higher_order};
 use crate::em::Tally;
 use crate::posterior::{CHAINS, Draws};
-use crate::products::Products;
-use crate::rates::Rules;
 use crate::replicates::{Random, stream};
+use crate::sets::{Sets, members};
 use crate::{Result, Watch};
 
 /// The draws kept of each chain. A chain that mixes slowly takes more sweeps between them.
@@ -28,21 +27,42 @@ const MOST_SWEEPS_PER_DRAW: usize = 256;
 const MOST_WORK: usize = 1 << 30;
 const WARM_UP: usize = 100;
 
-/// `candidate.warm` is the fit. The chains run until the `watched` rates have mixed.
+/// `candidate.warm` is the fit. The chains run until the `watched` values have mixed.
+///
+/// A draw holds the rates and then, per group, the share of students with each of `features`, which
+/// has a set per state; and with each skill, if they follow a trait.
 pub fn sample(
     candidate: &Candidate,
     data: &Prepared,
+    features: &Sets,
     watched: &[bool],
     seed: u64,
     watch: &Watch,
 ) -> Result<Draws> {
-    let states = candidate.blim.states.len();
-    let shards = data.shards(states);
-    let mut chains = Chain::warmed_up(candidate, &shards, seed, watch)?;
+    let (states, population) = (candidate.blim.states.len(), &candidate.population);
+    let shares = |point: &[f64]| {
+        let (rates, groups) = population.split(point);
+        let mut values = rates.to_vec();
+        for own in groups {
+            let mut sums = vec![0.0; features.universe];
+            for (set, probability) in features.iter().zip(population.probabilities(own)) {
+                members(set).for_each(|feature| sums[feature] += probability);
+            }
+            values.extend(sums);
+            values.extend(
+                population
+                    .higher_order
+                    .iter()
+                    .flat_map(|model| model.flow(own).shares()),
+            );
+        }
+        values
+    };
+    let mut chains = Chain::warmed_up(candidate, data, seed, watch)?;
     let mut sweeps = 1;
     loop {
         let draws = Draws::of_chains(
-            &run(&mut chains, KEPT, sweeps, watched.len(), watch)?,
+            &run(&mut chains, KEPT, sweeps, &shares, watch)?,
             watched.len(),
         );
         let least = (draws.independent.iter().zip(watched).filter(|(_, is)| **is))
@@ -59,32 +79,37 @@ pub fn sample(
     }
 }
 
-/// A few whole points from the posterior, end to end.
+/// A few models from the posterior, end to end: the rates, and each group's probabilities.
 pub fn sample_models(
     candidate: &Candidate,
     data: &Prepared,
     seed: u64,
     watch: &Watch,
 ) -> Result<Vec<f64>> {
-    let shards = data.shards(candidate.blim.states.len());
-    let mut chains = Chain::warmed_up(candidate, &shards, seed, watch)?;
-    let values = chains[0].point.len();
-    Ok(run(&mut chains, 5, 10, values, watch)?.concat())
+    let mut chains = Chain::warmed_up(candidate, data, seed, watch)?;
+    Ok(run(
+        &mut chains,
+        5,
+        10,
+        &|point| candidate.population.by_group(point),
+        watch,
+    )?
+    .concat())
 }
 
-/// Per chain, the first `values` of each point drawn.
+/// Per chain, what `keep` makes of each point drawn.
 fn run(
     chains: &mut [Chain],
     draws: usize,
     sweeps: usize,
-    values: usize,
+    keep: &(impl Fn(&[f64]) -> Vec<f64> + Sync),
     watch: &Watch,
 ) -> Result<Vec<Vec<f64>>> {
     let of_chain = |chain: &mut Chain| {
-        let mut kept = Vec::with_capacity(draws * values);
+        let mut kept = Vec::new();
         for _ in 0..draws {
             (0..sweeps).try_for_each(|_| chain.sweep(watch))?;
-            kept.extend(&chain.point[..values]);
+            kept.extend(keep(&chain.point));
         }
         Ok(kept)
     };
@@ -96,10 +121,10 @@ fn run(
 }
 
 struct Chain<'a> {
-    blim: &'a Blim,
-    rules: &'a Rules,
-    shards: &'a [Products],
-    prior: StatePrior<'a>,
+    candidate: &'a Candidate,
+    data: &'a Prepared,
+    /// Per group.
+    priors: Vec<StatePrior<'a>>,
     point: Vec<f64>,
     random: Random,
 }
@@ -107,45 +132,82 @@ struct Chain<'a> {
 impl<'a> Chain<'a> {
     fn warmed_up(
         candidate: &'a Candidate,
-        shards: &'a [Products],
+        data: &'a Prepared,
         seed: u64,
         watch: &Watch,
     ) -> Result<Vec<Self>> {
-        let Candidate { blim, rules, .. } = candidate;
+        let Candidate {
+            blim,
+            rules,
+            population,
+            ..
+        } = candidate;
         let mut point = candidate.start(0);
         if let Some(fit) = &candidate.warm {
             point[..rules.rates.len()].copy_from_slice(&rules.start_at(fit.iter().copied()));
         }
         // The last streams of a seed, as replicates have the first.
         let chain = |number| Self {
-            blim,
-            rules,
-            shards,
-            prior: StatePrior::new(&blim.states),
+            candidate,
+            data,
+            priors: (0..population.groups)
+                .map(|_| StatePrior::new(&blim.states))
+                .collect(),
             point: point.clone(),
             random: stream(seed, u64::MAX - number),
         };
         let mut chains: Vec<Self> = (0..CHAINS as u64).map(chain).collect();
-        run(&mut chains, 1, WARM_UP, 0, watch)?;
+        run(&mut chains, 1, WARM_UP, &|_| Vec::new(), watch)?;
         Ok(chains)
     }
 
     fn sweep(&mut self, watch: &Watch) -> Result<()> {
-        let mut tally = Tally::new(self.rules.rates.len(), self.blim.states.len());
-        for shard in self.shards {
-            let lottery = Lottery::new(&shard.weights, &mut self.random);
-            sweep(
-                self.blim,
-                &self.point,
-                shard,
-                Counting(&mut tally, lottery),
-                watch,
-            )?;
+        let (
+            Candidate {
+                blim,
+                rules,
+                population,
+                ..
+            },
+            random,
+        ) = (self.candidate, &mut self.random);
+        let mut tally = Tally::new(rules.rates.len(), population.states);
+        let (rates, groups) = self.point.split_at_mut(rules.rates.len());
+        for ((own, data), prior) in (groups
+            .chunks_mut(population.width())
+            .zip(self.data.groups()))
+        .zip(&mut self.priors)
+        {
+            let flow = population
+                .higher_order
+                .as_ref()
+                .map(|model| model.flow(own));
+            let point = [
+                &*rates,
+                &flow
+                    .as_ref()
+                    .map_or_else(|| own.to_vec(), |flow| flow.probabilities()),
+            ]
+            .concat();
+            tally.weights.fill(0.0);
+            for shard in data.shards(population.states).iter() {
+                sweep(
+                    blim,
+                    &point,
+                    shard,
+                    Counting(&mut tally, Lottery::new(&shard.weights, random)),
+                    watch,
+                )?;
+            }
+            let Some(flow) = flow else {
+                prior.draw(&tally.weights, own, random);
+                continue;
+            };
+            for (curve, holders) in own.chunks_mut(2).zip(flow.drawn(&tally.weights, random)) {
+                higher_order::draw(curve, &holders, random);
+            }
         }
-        let (rates, probabilities) = self.point.split_at_mut(tally.rates.len());
-        self.rules.draw(&tally.rates, rates, &mut self.random);
-        self.prior
-            .draw(&tally.weights, probabilities, &mut self.random);
+        rules.draw(&tally.rates, rates, random);
         Ok(())
     }
 }

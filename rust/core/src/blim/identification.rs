@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use hashbrown::HashMap;
 use rand::{RngExt, seq::SliceRandom};
 
-use super::{Blim, Candidate, Patterns};
+use super::{Blim, Candidate, Patterns, Prepared, generic_rank};
 use crate::gram::{Entry, Gram};
 use crate::replicates::{Random, stream};
 use crate::sets::{has, members};
@@ -22,12 +22,15 @@ const ENTRIES: usize = if cfg!(test) { 20 } else { 4_000_000 };
 /// The most parameters for which incomplete booklets are analysed together.
 const MOST_WITH_BOOKLETS: usize = 2_500;
 
+/// The same for a model whose noise cannot be undone.
+const MOST_GENERIC: usize = 1_000;
+
 pub struct Identification {
     /// The number of free parameters that the data can determine.
     pub rank: usize,
     /// A change in every rate and probability, in general position, that no data could detect.
     pub drift: Vec<f64>,
-    /// False if the structure is too large to account for the missing answers: `rank` may be less.
+    /// False if the structure is too large to work out: `rank` may be less.
     pub exact: bool,
 }
 
@@ -154,7 +157,30 @@ impl Jacobian<'_> {
     }
 }
 
-pub fn identify(
+pub fn identify(candidate: &Candidate, data: &Prepared, watch: &Watch) -> Result<Identification> {
+    let Candidate {
+        blim,
+        rules,
+        population,
+        ..
+    } = candidate;
+    let (rates, width) = (rules.rates.len(), population.width());
+    if blim.partials.is_empty() && population.is_plain() {
+        return of_two_rates(candidate, &data.patterns, watch);
+    }
+    if rates + population.groups * width <= MOST_GENERIC {
+        return generic_rank::identify(candidate, data, watch);
+    }
+    let free = rules.rates.iter().filter(|rule| !rule.is_fixed()).count();
+    let own = width - usize::from(population.higher_order.is_none());
+    Ok(Identification {
+        rank: free + population.groups * own,
+        drift: vec![0.0; rates + population.states],
+        exact: false,
+    })
+}
+
+fn of_two_rates(
     Candidate { blim, rules, .. }: &Candidate,
     patterns: &Patterns,
     watch: &Watch,

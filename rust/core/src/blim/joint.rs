@@ -170,10 +170,18 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
                     }
                     Factor::Single(symbol) => {
                         let (item, right) = unpack(symbol);
-                        let chances = blim.chances(self.point, item, right);
-                        let [lacking, holding] = if LOGS { chances.map(f64::ln) } else { chances };
-                        Block::splat(simd, holding)
-                            .where_set(holders[item], Block::splat(simd, lacking))
+                        let scaled = |chance: f64| if LOGS { chance.ln() } else { chance };
+                        if blim.slots[item].is_empty() {
+                            let [lacking, holding] =
+                                blim.chances(self.point, item, right).map(scaled);
+                            Block::splat(simd, holding)
+                                .where_set(holders[item], Block::splat(simd, lacking))
+                        } else {
+                            let of_lane = |lane| {
+                                scaled(blim.chance(self.point, block * BLOCK + lane, item, right))
+                            };
+                            Block::from_array(simd, std::array::from_fn(of_lane))
+                        }
                     }
                 });
             }

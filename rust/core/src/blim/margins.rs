@@ -1,7 +1,7 @@
 //! The one- and two-item margins, which stay well filled however rare whole patterns are.
 
 use super::{Blim, Patterns};
-use crate::sets::{has, members};
+use crate::sets::members;
 use crate::{Result, Watch, simd};
 
 /// Residuals grow with the noise, which a small sample cannot pin down. Divided by this power of it,
@@ -21,6 +21,8 @@ pub struct Margins {
     pub expected: Vec<f64>,
     /// An item's share of right answers, or a pair's covariance, beyond the model's, in about SDs.
     pub residuals: Vec<f64>,
+    /// A pair's correlation beyond the model's; NaN if an item was answered all alike.
+    pub correlations: Vec<f64>,
 }
 
 /// The residuals in three numbers.
@@ -96,17 +98,17 @@ impl Margins {
         }
 
         let mut chances = vec![0.0; items];
-        for (state, &weight) in blim.states.iter().zip(blim.weights(point)) {
+        for (state, &weight) in blim.weights(point).iter().enumerate() {
             watch.check()?;
             for (item, (value, chance)) in values.iter_mut().zip(&mut chances).enumerate() {
-                *value = blim.chances(point, item, true)[usize::from(has(state, item))];
+                *value = blim.chance(point, state, item, true);
                 *chance += weight * *value;
             }
             let rows = values.iter().map(|value| weight * value).enumerate();
             add_outer(&mut expected, rows, &values);
         }
 
-        let mut residuals = zeros();
+        let (mut residuals, mut correlations) = (zeros(), zeros());
         let variance = |item: usize| (chances[item] * (1.0 - chances[item])).max(1e-6);
         let mut noise = 0.0;
         for first in 0..items {
@@ -118,12 +120,21 @@ impl Margins {
                 let size = students[at];
                 if size > 0.0 {
                     let excess = observed[at] / size - expected[at];
+                    let (row, column) = (row_right[at] / size, column_right[at] / size);
+                    let spread = row * (1.0 - row) * column * (1.0 - column);
+                    correlations[at] = (observed[at] / size - row * column)
+                        / if spread > 1e-14 {
+                            spread.sqrt()
+                        } else {
+                            f64::NAN
+                        }
+                        - (expected[at] - chances[first] * chances[second])
+                            / (variance(first) * variance(second)).sqrt();
                     residuals[at] = if first == second {
                         excess * (size / variance(first)).sqrt()
                     } else {
                         // Comparing covariances leaves out what each item's difficulty explains.
-                        let alone = row_right[at] * column_right[at] / (size * size)
-                            - chances[first] * chances[second];
+                        let alone = row * column - chances[first] * chances[second];
                         (excess - alone) * (size / (variance(first) * variance(second))).sqrt()
                     };
                 }
@@ -137,6 +148,7 @@ impl Margins {
             observed,
             expected,
             residuals,
+            correlations,
         })
     }
 

@@ -39,6 +39,12 @@ impl Counter {
         index
     }
 
+    pub fn add_all(&mut self, patterns: &Patterns) {
+        for (pattern, &weight) in patterns.sets.iter().zip(&patterns.weights) {
+            self.add(pattern, weight);
+        }
+    }
+
     pub fn finish(self) -> Patterns {
         Patterns {
             items: self.items,

@@ -6,10 +6,10 @@ use rand::{Rng, RngExt};
 use rand_distr::weighted::WeightedAliasIndex;
 
 use super::patterns::Counter;
-use super::{Blim, Candidate, Margins, Misfit, Prepared};
+use super::{Blim, Candidate, Margins, Misfit, Patterns, Prepared};
 use crate::em::Stop;
 use crate::replicates::{self, Random};
-use crate::sets::{Set, Sets, has, words_for};
+use crate::sets::{Set, Sets, has, toggle, words_for};
 use crate::{Answer, Result, Watch};
 
 pub struct Simulator<'a> {
@@ -17,6 +17,9 @@ pub struct Simulator<'a> {
     states: WeightedAliasIndex<f64>,
     /// Per item, lacking and holding it: a right answer is a 32-bit draw below this.
     thresholds: Vec<[u64; 2]>,
+    point: Vec<f64>,
+    /// The items with partial chances.
+    graded: Vec<usize>,
 }
 
 impl<'a> Simulator<'a> {
@@ -28,6 +31,10 @@ impl<'a> Simulator<'a> {
                 .expect("the states' probabilities sum to 1"),
             thresholds: (0..blim.items.len())
                 .map(|item| blim.chances(point, item, true).map(threshold))
+                .collect(),
+            point: point[..point.len() - blim.states.len()].to_vec(),
+            graded: (0..blim.items.len())
+                .filter(|&item| !blim.slots[item].is_empty())
                 .collect(),
         }
     }
@@ -44,6 +51,13 @@ impl<'a> Simulator<'a> {
                 let is_right = u64::from(random.next_u32()) < threshold[(held >> bit & 1) as usize];
                 word | u64::from(is_right) << bit
             });
+        }
+        for &item in &self.graded {
+            if has(right, item)
+                != random.random_bool(self.blim.chance(&self.point, state, item, true))
+            {
+                toggle(right, item);
+            }
         }
         state
     }
@@ -67,7 +81,7 @@ impl<'a> Simulator<'a> {
     }
 
     /// New answers from the students of `design`.
-    pub fn like(&self, design: &Design, random: &mut Random, watch: &Watch) -> Result<Prepared> {
+    fn like(&self, design: &Design, random: &mut Random, watch: &Watch) -> Result<Patterns> {
         let items = self.blim.items.len();
         let mut counter = Counter::new(items);
         let mut pattern = vec![0; 2 * words_for(items)];
@@ -86,7 +100,7 @@ impl<'a> Simulator<'a> {
                 counter.add(&pattern, weight);
             }
         }
-        Ok(Prepared::new(&counter.finish()))
+        Ok(counter.finish())
     }
 }
 
@@ -108,31 +122,31 @@ pub struct Refit {
     pub point: Vec<f64>,
 }
 
-/// Simulates data like `design` and fits every candidate, once per replicate.
+/// Simulates each group's design and fits every candidate, once per replicate.
 ///
-/// The replicates take the simulators in turn.
+/// The replicates take the generators in turn. Each has a simulator per group.
 pub fn refit(
-    simulators: &[Simulator],
-    design: &Design,
+    generators: &[Vec<Simulator>],
+    designs: &[Design],
     candidates: &[Candidate],
     (with_misfit, with_point): (bool, bool),
     (numbers, seed): (Range<u64>, u64),
     watch: &Watch,
 ) -> Result<Vec<Vec<Refit>>> {
     replicates::run(numbers, seed, watch, |number, random| {
-        let simulator = &simulators[number as usize % simulators.len()];
-        let data = simulator.like(design, random, watch)?;
+        let simulators = generators[number as usize % generators.len()].iter();
+        let groups = simulators
+            .zip(designs)
+            .map(|(simulator, design)| simulator.like(design, random, watch));
+        let data = Prepared::in_groups(&groups.collect::<Result<Vec<_>>>()?);
         let refit = |candidate: &Candidate| {
             let fit = candidate.fit(&data, watch)?;
             let (best, mut misfit) = (fit.maximum.best, Misfit::default());
             if with_misfit {
-                misfit = Margins::new(
-                    &candidate.blim,
-                    &best.evaluation.point,
-                    &data.patterns,
-                    watch,
-                )?
-                .misfit();
+                let point = candidate
+                    .population
+                    .pooled(&best.evaluation.point, &data.shares());
+                misfit = Margins::new(&candidate.blim, &point, &data.patterns, watch)?.misfit();
             }
             Ok(Refit {
                 log_likelihood: fit.log_likelihood,

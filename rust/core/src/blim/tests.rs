@@ -123,7 +123,14 @@ fn the_e_step_equals_a_scalar_loop() {
 #[test]
 fn diagnosis_and_adaptive_tests_equal_a_scalar_loop() {
     cases(|case @ Case { blim, point, data }| {
-        let found = diagnose(blim, point, &data.patterns, &blim.states, &Watch::default()).unwrap();
+        let found = diagnose(
+            blim,
+            point,
+            &data.patterns,
+            Features::Sets(&blim.states),
+            &Watch::default(),
+        )
+        .unwrap();
         for (pattern, features) in found.features.chunks(blim.items.len()).enumerate() {
             let ((seen, right), (probability, posterior)) =
                 (data.patterns.get(pattern), case.posterior(pattern));
@@ -225,6 +232,7 @@ fn the_rank_is_that_of_the_whole_jacobian() {
         };
         let candidate = Candidate {
             rules: Rules::new(vec![Rule::new(0.0, 1.0, Count::default()); 8], Vec::new()),
+            population: Population::free(blim.states.len()),
             blim,
             method: Method::MaximumLikelihood,
             barrier: false,
@@ -236,12 +244,9 @@ fn the_rank_is_that_of_the_whole_jacobian() {
                 stopping,
             },
         };
-        assert_eq!(
-            identify(&candidate, &data.patterns, &Watch::default())
-                .unwrap()
-                .rank
-                + 1,
-            jacobian.rank(1e-10)
-        );
+        for identify in [identify, generic_rank::identify] {
+            let found = identify(&candidate, &data, &Watch::default()).unwrap();
+            assert_eq!(found.rank + 1, jacobian.rank(1e-10));
+        }
     }
 }

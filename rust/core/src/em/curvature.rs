@@ -31,7 +31,7 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 #[inline(always)]
-fn add_multiple(into: &mut [f64], factor: f64, of: &[f64]) {
+pub fn add_multiple(into: &mut [f64], factor: f64, of: &[f64]) {
     for (a, b) in into.iter_mut().zip(of) {
         *a += factor * b;
     }

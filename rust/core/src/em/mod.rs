@@ -15,7 +15,7 @@ use crate::rates::{Count, Rules};
 use crate::{Result, Watch};
 use climb::Climb;
 
-pub(crate) use curvature::dot;
+pub(crate) use curvature::{add_multiple, dot};
 pub use gradient::{Ascent, Slope, ascend};
 
 /// What an E-step finds at one point.

@@ -96,18 +96,52 @@ pub struct Pair {
     pub slip: usize,
 }
 
+/// Two chances of a right answer, by parameter index, of which `low` may not exceed `high`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Order {
+    pub low: usize,
+    pub high: usize,
+    /// Then the higher chance is 1 minus its parameter.
+    pub is_slip: bool,
+}
+
+impl Order {
+    #[inline]
+    fn is_broken(self, rate: impl Fn(usize) -> f64) -> bool {
+        if self.is_slip {
+            rate(self.low) + rate(self.high) > 1.0
+        } else {
+            rate(self.low) > rate(self.high)
+        }
+    }
+}
+
+impl From<Pair> for Order {
+    fn from(Pair { guess, slip }: Pair) -> Self {
+        Self {
+            low: guess,
+            high: slip,
+            is_slip: true,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub rates: Vec<Rule>,
     /// The log-barrier's weight; 0 gives the exact step.
     pub penalty: f64,
-    /// Groups of pairs that ties link together.
-    linked: Vec<Vec<Pair>>,
+    /// Groups of orders that share parameters.
+    linked: Vec<Vec<Order>>,
 }
 
 impl Rules {
     pub fn new(rates: Vec<Rule>, pairs: Vec<Pair>) -> Self {
-        let linked = monotone::link(pairs, rates.len());
+        Self::ordered(rates, pairs.into_iter().map(Order::from).collect())
+    }
+
+    pub fn ordered(rates: Vec<Rule>, orders: Vec<Order>) -> Self {
+        let linked = monotone::link(orders, rates.len());
         Self {
             rates,
             penalty: 0.0,
@@ -137,11 +171,9 @@ impl Rules {
     /// Moves `rates` to the likeliest allowed values, each being a share of `evidence` trials.
     pub fn constrain(&self, rates: &mut [f64], evidence: &[f64]) {
         let clipped = |rates: &[f64], index: usize| self.rates[index].clip(rates[index]);
-        for pairs in &self.linked {
-            if (pairs.iter())
-                .any(|pair| clipped(rates, pair.guess) + clipped(rates, pair.slip) > 1.0)
-            {
-                monotone::restore(pairs, &self.rates, rates, evidence);
+        for orders in &self.linked {
+            if (orders.iter()).any(|order| order.is_broken(|index| clipped(rates, index))) {
+                monotone::restore(orders, &self.rates, rates, evidence);
             }
         }
         for (rate, rule) in rates.iter_mut().zip(&self.rates) {
@@ -176,7 +208,7 @@ impl Rules {
                 rate.max(rule.lower + margin).min(rule.upper - margin)
             })
             .collect();
-        for &Pair { guess, slip } in self.linked.iter().flatten() {
+        for Pair { guess, slip } in self.pairs() {
             let sum = rates[guess] + rates[slip];
             let least = self.rates[guess].lower + self.rates[slip].lower;
             if sum >= 1.0 && sum > least {
@@ -187,7 +219,18 @@ impl Rules {
                 }
             }
         }
+        if self.linked.iter().flatten().any(|order| !order.is_slip) {
+            self.constrain(&mut rates, &vec![1.0; self.rates.len()]);
+        }
         rates
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = Pair> {
+        let orders = self.linked.iter().flatten().filter(|order| order.is_slip);
+        orders.map(|order| Pair {
+            guess: order.low,
+            slip: order.high,
+        })
     }
 
     /// A start at the given share of the way from each lower bound to its upper one.
@@ -198,7 +241,7 @@ impl Rules {
             rule.lower + share * (rule.upper - rule.lower)
         };
         // Mirroring keeps a uniform draw uniform over the monotone triangle.
-        for &Pair { guess, slip } in self.linked.iter().flatten() {
+        for Pair { guess, slip } in self.pairs() {
             if place(guess, shares[guess]) + place(slip, shares[slip]) > 1.0 {
                 (shares[guess], shares[slip]) = (1.0 - shares[slip], 1.0 - shares[guess]);
             }

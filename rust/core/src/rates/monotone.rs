@@ -1,29 +1,34 @@
-//! The exact M-step under guess + slip <= 1.
+//! The exact M-step under guess + slip <= 1, and under any other order of chances.
 //!
-//! Write each rate as a chance of a right answer: guess, and 1 - slip. The constraint then orders
-//! the two, and the constrained maximum is their isotonic regression within the bounds. One pair
-//! is simply pooled. Pairs that ties link are split at a threshold, by a minimum cut, until each
-//! part shares one value.
+//! Write each rate as a chance of a right answer: guess, and 1 - slip. The constrained maximum is
+//! then their isotonic regression within the bounds. One pair is simply pooled. Linked ones are
+//! split at a threshold, by a minimum cut, until each part shares one value.
 
 use std::collections::VecDeque;
 
-use super::{Pair, Rule};
+use super::{Order, Rule};
 use crate::sets::components;
 
-/// Groups the pairs that share a parameter, directly or through others.
-pub fn link(mut pairs: Vec<Pair>, parameters: usize) -> Vec<Vec<Pair>> {
-    pairs.sort_unstable();
-    pairs.dedup();
-    let group_of = components(parameters, pairs.iter().map(|pair| (pair.guess, pair.slip)));
+/// Bounds that are closer than this are one.
+const TINY: f64 = 4e-16;
+
+/// Groups the orders that share a parameter, directly or through others.
+pub fn link(mut orders: Vec<Order>, parameters: usize) -> Vec<Vec<Order>> {
+    orders.sort_unstable();
+    orders.dedup();
+    let group_of = components(
+        parameters,
+        orders.iter().map(|order| (order.low, order.high)),
+    );
     let mut groups = vec![Vec::new(); parameters];
-    for pair in pairs {
-        groups[group_of[pair.guess]].push(pair);
+    for order in orders {
+        groups[group_of[order.low]].push(order);
     }
     groups.retain(|group| !group.is_empty());
     groups
 }
 
-/// A guess or slip, as a chance of a right answer.
+/// A rate, as a chance of a right answer.
 #[derive(Clone, Copy)]
 struct Node {
     parameter: usize,
@@ -54,11 +59,11 @@ impl Node {
     }
 
     /// How much the objective gains if this node lies above `threshold`.
-    fn pull(&self, threshold: f64) -> f64 {
+    fn pull(&self, threshold: f64, at_bound: bool) -> f64 {
         const FORCED: f64 = 1e200;
-        if self.lower > threshold {
+        if at_bound && self.lower > threshold {
             FORCED
-        } else if self.upper <= threshold {
+        } else if at_bound && self.upper <= threshold {
             -FORCED
         } else {
             self.weight * (self.wanted - threshold)
@@ -66,53 +71,72 @@ impl Node {
     }
 }
 
-pub fn restore(pairs: &[Pair], rules: &[Rule], rates: &mut [f64], evidence: &[f64]) {
+pub fn restore(orders: &[Order], rules: &[Rule], rates: &mut [f64], evidence: &[f64]) {
     let node =
         |index, is_slip| Node::new(index, is_slip, &rules[index], rates[index], evidence[index]);
-    if let [pair] = pairs {
-        return pool(&[node(pair.guess, false), node(pair.slip, true)], rates);
+    let ends = |order: &Order| [node(order.low, false), node(order.high, order.is_slip)];
+    if let [order] = orders {
+        return pool(&ends(order), (0.0, 1.0), rates);
     }
-    let mut nodes: Vec<Node> = (pairs.iter())
-        .flat_map(|pair| [node(pair.guess, false), node(pair.slip, true)])
-        .collect();
+    let mut nodes: Vec<Node> = orders.iter().flat_map(ends).collect();
     nodes.sort_unstable_by_key(|node| node.parameter);
     nodes.dedup_by_key(|node| node.parameter);
-    split(&nodes, pairs, (0.0, 1.0), rates);
+    let limits = (nodes.iter()).fold((1.0, 0.0), |(low, high), node| {
+        (node.lower.min(low), node.upper.max(high))
+    });
+    split(&nodes, orders, limits, rates);
 }
 
-fn pool(nodes: &[Node], rates: &mut [f64]) {
+fn mean(nodes: &[Node]) -> f64 {
     let weight: f64 = nodes.iter().map(|node| node.weight).sum();
-    let mean = nodes
+    nodes
         .iter()
         .map(|node| node.weight * node.wanted)
         .sum::<f64>()
-        / weight;
-    let value = (nodes.iter()).fold(mean, |value, node| value.max(node.lower).min(node.upper));
+        / weight
+}
+
+fn pool(nodes: &[Node], (low, high): (f64, f64), rates: &mut [f64]) {
+    let within = |value: f64, node: &Node| value.max(node.lower).min(node.upper);
+    let value = nodes.iter().fold(mean(nodes).max(low).min(high), within);
     for node in nodes {
         rates[node.parameter] = if node.is_slip { 1.0 - value } else { value };
     }
 }
 
 /// Solves for `nodes`, sorted by parameter, whose values are known to lie between two limits.
-fn split(nodes: &[Node], pairs: &[Pair], (low, high): (f64, f64), rates: &mut [f64]) {
-    if nodes.len() <= 1 || high - low < 1e-15 {
-        return pool(nodes, rates);
+///
+/// The thresholds are first the bounds between those, and then each part's mean.
+fn split(nodes: &[Node], orders: &[Order], limits @ (low, high): (f64, f64), rates: &mut [f64]) {
+    if nodes.len() <= 1 {
+        return pool(nodes, limits, rates);
     }
     let find = |parameter| {
         nodes
             .binary_search_by_key(&parameter, |node| node.parameter)
             .ok()
     };
-    let (pairs, edges): (Vec<Pair>, Vec<_>) = (pairs.iter())
-        .filter_map(|&pair| Some((pair, (find(pair.guess)?, find(pair.slip)?))))
+    let (orders, edges): (Vec<Order>, Vec<_>) = (orders.iter())
+        .filter_map(|&order| Some((order, (find(order.low)?, find(order.high)?))))
         .unzip();
-    let middle = (low + high) / 2.0;
-    let above = best_upper_set(nodes.iter().map(|node| node.pull(middle)).collect(), &edges);
+    let bound = (nodes
+        .iter()
+        .flat_map(|node| [node.lower - TINY, node.upper]))
+    .find(|&bound| low < bound && bound < high - TINY / 2.0);
+    let threshold = bound.unwrap_or_else(|| mean(nodes));
+    let pulls = nodes
+        .iter()
+        .map(|node| node.pull(threshold, bound.is_some()));
+    let above = best_upper_set(pulls.collect(), &edges);
+    if bound.is_none() && above.iter().all(|&side| side == above[0]) {
+        return pool(nodes, limits, rates);
+    }
+    let middle = threshold.max(low).min(high);
     for (side, limits) in [(false, (low, middle)), (true, (middle, high))] {
         let part: Vec<Node> = (nodes.iter().zip(&above))
             .filter_map(|(node, &is_above)| (is_above == side).then_some(*node))
             .collect();
-        split(&part, &pairs, limits, rates);
+        split(&part, &orders, limits, rates);
     }
 }
 

@@ -53,12 +53,12 @@ impl Rules {
     /// In order, the rates that are linked to a guess and a slip whose sum exceeds 1.
     pub fn crossed(&self, rates: &[f64]) -> Vec<usize> {
         let mut crossed: Vec<usize> = (self.linked.iter())
-            .filter(|pairs| {
-                pairs
+            .filter(|orders| {
+                orders
                     .iter()
-                    .any(|pair| rates[pair.guess] + rates[pair.slip] > 1.0)
+                    .any(|order| order.is_broken(|index| rates[index]))
             })
-            .flat_map(|pairs| pairs.iter().flat_map(|pair| [pair.guess, pair.slip]))
+            .flat_map(|orders| orders.iter().flat_map(|order| [order.low, order.high]))
             .collect();
         crossed.sort_unstable();
         crossed
@@ -66,23 +66,28 @@ impl Rules {
 
     /// Moves each rate to a draw from its posterior given `counts` and the others.
     pub fn draw(&self, counts: &[Count], rates: &mut [f64], random: &mut Random) {
-        // No guess limits a guess, nor a slip a slip, so each kind can be drawn in one go.
-        let mut is_slip = vec![false; rates.len()];
-        self.linked
-            .iter()
-            .flatten()
-            .for_each(|pair| is_slip[pair.slip] = true);
-        for slips in [false, true] {
-            let mut highest: Vec<f64> = self.rates.iter().map(|rule| rule.upper).collect();
-            for pair in self.linked.iter().flatten() {
-                highest[pair.guess] = highest[pair.guess].min(1.0 - rates[pair.slip]);
-                highest[pair.slip] = highest[pair.slip].min(1.0 - rates[pair.guess]);
-            }
-            for (at, rule) in self.rates.iter().enumerate() {
-                if is_slip[at] == slips && rule.lower < highest[at] {
-                    let shape = counts[at] + rule.log_density_shape();
-                    rates[at] = slice(shape, rates[at], (rule.lower, highest[at]), random);
+        let mut touching = vec![Vec::new(); rates.len()];
+        for order in self.linked.iter().flatten() {
+            touching[order.low].push(order);
+            touching[order.high].push(order);
+        }
+        for (at, (rule, orders)) in self.rates.iter().zip(touching).enumerate() {
+            let (mut low, mut high) = (rule.lower, rule.upper);
+            for order in orders {
+                let other = rates[order.low + order.high - at];
+                match (order.is_slip, at == order.low) {
+                    (true, _) => high = high.min(1.0 - other),
+                    (false, true) => high = high.min(other),
+                    (false, false) => low = low.max(other),
                 }
+            }
+            if low < high {
+                rates[at] = slice(
+                    counts[at] + rule.log_density_shape(),
+                    rates[at],
+                    (low, high),
+                    random,
+                );
             }
         }
     }

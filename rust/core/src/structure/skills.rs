@@ -14,6 +14,15 @@ pub struct SkillStates {
     pub possible: Sets,
 }
 
+/// The decision on one skill.
+pub struct Step {
+    pub skill: usize,
+    /// Per partial decision so far: the one that follows without the skill and, unless that is
+    /// ruled out, with it. After the last step they are states.
+    pub next: Vec<(u32, Option<u32>)>,
+    pub outcomes: usize,
+}
+
 /// `ways` holds the skills that each way needs, and `owners` the item that it solves. `needs`
 /// holds each skill with all its prerequisites, and has no cycle.
 pub fn from_skills(
@@ -22,6 +31,54 @@ pub fn from_skills(
     items: usize,
     needs: &Sets,
     budget: Budget,
+) -> Result<SkillStates> {
+    let SkillStates {
+        states,
+        certain,
+        possible,
+    } = decide(ways, owners, items, needs, budget, |_| Ok(()))?;
+    let order = states.order_by_size();
+    let sorted = |sets: Sets| sets.select(order.iter().copied());
+    Ok(SkillStates {
+        states: sorted(states),
+        certain: sorted(certain),
+        possible: sorted(possible),
+    })
+}
+
+/// The steps that lead to each of `states`, which are those of [`from_skills`] in any order.
+pub fn steps_to(
+    states: &Sets,
+    ways: &Sets,
+    owners: &[usize],
+    needs: &Sets,
+    budget: Budget,
+) -> Result<Vec<Step>> {
+    let (mut steps, mut size) = (Vec::new(), 0);
+    let found = decide(ways, owners, states.universe, needs, budget, |step| {
+        size += step.outcomes;
+        steps.push(step);
+        budget.allows(size)
+    })?;
+    let known = Distinct::of(states);
+    let place = |end: u32| {
+        known
+            .find(found.states.get(end as usize))
+            .expect("the table made them") as u32
+    };
+    for (without, with) in steps.last_mut().into_iter().flat_map(|step| &mut step.next) {
+        (*without, *with) = (place(*without), with.map(place));
+    }
+    Ok(steps)
+}
+
+fn decide(
+    ways: &Sets,
+    owners: &[usize],
+    items: usize,
+    needs: &Sets,
+    budget: Budget,
+    mut record: impl FnMut(Step) -> Result<()>,
 ) -> Result<SkillStates> {
     let skills = ways.universe;
     // Finishing one item before the next, those with most ways first, keeps few ways open at once.
@@ -94,6 +151,7 @@ pub fn from_skills(
 
         let mut futures = Distinct::new(universe);
         let (mut certain, mut possible) = (Sets::new(skills), Sets::new(skills));
+        let mut next = vec![(0, None); now.states.len()];
         for (index, past) in now.states.iter().enumerate() {
             for held in [false, true] {
                 future.copy_from_slice(past);
@@ -110,6 +168,11 @@ pub fn from_skills(
                 }
                 let known = futures.count();
                 let merged = futures.insert(&future);
+                if held {
+                    next[index].1 = Some(merged as u32);
+                } else {
+                    next[index].0 = merged as u32;
+                }
                 if merged == known {
                     certain.push(now.certain.get(index));
                     possible.push(now.possible.get(index));
@@ -122,6 +185,11 @@ pub fn from_skills(
             }
             budget.allows(futures.count())?;
         }
+        record(Step {
+            skill,
+            next,
+            outcomes: futures.count(),
+        })?;
         now = SkillStates {
             states: futures.sets,
             certain,
@@ -133,11 +201,5 @@ pub fn from_skills(
     now.states
         .iter()
         .for_each(|future| states.push(&future[..words_for(items)]));
-    let order = states.order_by_size();
-    let sorted = |sets: &Sets| sets.select(order.iter().copied());
-    Ok(SkillStates {
-        states: sorted(&states),
-        certain: sorted(&now.certain),
-        possible: sorted(&now.possible),
-    })
+    Ok(SkillStates { states, ..now })
 }
