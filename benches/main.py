@@ -12,6 +12,7 @@ import findings
 import individual
 import pandas as pd
 import peers
+import search
 import survey
 from harness import IMAGES, NoDataError, show
 from knowstate import _core
@@ -28,6 +29,7 @@ SPEED = [
 ]
 SPEED += [survey.blim_shapes, survey.tracing_shapes, survey.kernels, survey.files, survey.scale]
 FINDINGS = [findings.recovery, findings.worked_examples, findings.priors, individual.individual]
+FINDINGS += [search.search_recovery, search.search_experts, search.search_study]
 CALIBRATION = [calibration.structures, calibration.wrong_structures]
 CALIBRATION += [calibration_tracing.tracing_verdicts, calibration_tracing.tracing_intervals]
 CALIBRATION += [individual.individual_verdicts, calibration_decisions.advice]

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy.stats import chi2
 
 
@@ -139,18 +139,8 @@ def test_item_tree_analysis_finds_the_prerequisites():
         [("a", "b"), ("a", "c"), ("b", "d"), ("c", "d"), ("d", "e")]
     )
     proposal = ks.blim.propose(ks.blim.Model(truth, slip=0.05, guess=0.05).simulate(4000), count=4)
-    assert 1800 < proposal.held_out.students < 2200
+    assert proposal.held_out.students == 1000
     assert proposal.candidates[proposal.compare().best] == truth
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_item_trees_are_growing_quasi_orders(seed):
-    against = np.random.default_rng(seed).integers(12, size=(7, 7)).astype(float)
-    words = ks._core.item_trees(against)
-    relations = (words.reshape(-1, 7, 1) >> np.arange(7, dtype=np.uint64) & 1).astype(bool)
-    assert relations[-1].all()
-    assert (relations[1:] >= relations[:-1]).all()
-    assert_array_equal(relations @ relations, relations)
 
 
 def test_limits_are_checked_before_any_work(blim_fit):

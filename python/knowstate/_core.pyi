@@ -15,6 +15,7 @@ from knowstate.bkt.problem import Layout, Task
 from knowstate.blim.candidate import Candidate
 from knowstate.blim.candidate import Layout as ItemLayout
 from knowstate.blim.replicates import Experiment
+from knowstate.blim.search.jobs import Job
 from knowstate.data.structures.skills import Recipe
 from knowstate.estimation.parallel import Replicates
 
@@ -43,7 +44,6 @@ __all__ = [
     "from_skills",
     "is_space",
     "is_well_graded",
-    "item_trees",
     "mastery_after_runs",
     "next_steps",
     "precedence",
@@ -52,6 +52,7 @@ __all__ = [
     "read_sheets",
     "refit",
     "score",
+    "search",
     "set_threads",
     "skills_in_states",
     "threads",
@@ -102,7 +103,9 @@ def next_steps(states: BitSets) -> _Array: ...
 def precedence(states: BitSets) -> _Array: ...
 def is_space(states: BitSets) -> bool: ...
 def is_well_graded(states: BitSets) -> bool: ...
-def item_trees(against: _Array) -> _Array: ...
+def search(
+    answers: _Array, jobs: list[Job], progress: _Progress = None
+) -> list[dict[str, Any]]: ...
 
 @type_check_only
 class Fit(TypedDict):

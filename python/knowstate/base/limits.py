@@ -8,6 +8,7 @@ from knowstate.base.errors import InputError, listing
 
 MOST = {
     "items": 5_000,
+    "items in a search": 200,
     "states": 1_000_000,
     "skills in a skill table": 1_000,
     "skills": 1_000_000,

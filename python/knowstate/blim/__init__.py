@@ -8,8 +8,10 @@ from knowstate.blim.diagnosis import Diagnosis
 from knowstate.blim.fitting import fit
 from knowstate.blim.matching import responses_for as responses_for
 from knowstate.blim.model import Fit, Model
-from knowstate.blim.proposal import Proposal, propose
 from knowstate.blim.relaxation import Relaxation
+from knowstate.blim.search.checking import SkillCheck, check_skills
+from knowstate.blim.search.proposal import Proposal
+from knowstate.blim.search.proposing import propose
 from knowstate.blim.study import Study, recovery_study
 
 __all__ = [
@@ -22,7 +24,9 @@ __all__ = [
     "Model",
     "Proposal",
     "Relaxation",
+    "SkillCheck",
     "Study",
+    "check_skills",
     "compare",
     "fit",
     "propose",

@@ -9,7 +9,13 @@ import knowstate as ks
 from knowstate.base.errors import require
 from knowstate.cli import shared
 from knowstate.cli.shared import INPUT, OUTPUT, bundle, cluster, present
-from knowstate.options.blim import CompareOptions, FitOptions, StudyOptions
+from knowstate.options.blim import (
+    CompareOptions,
+    FitOptions,
+    ProposeOptions,
+    ResamplingOptions,
+    StudyOptions,
+)
 from knowstate.options.reading import ResponseOptions, StructureOptions
 
 RESPONSES = click.argument("responses", type=INPUT)
@@ -167,6 +173,79 @@ def diagnose(
     if report:
         diagnosis.class_report().report(report)
     present(diagnosis, as_json)
+
+
+@blim.command()
+@RESPONSES
+@THEORY
+@bundle("options", *shared.flags(ProposeOptions))
+@shared.SCHEDULER
+@READING
+@click.option(
+    "--out",
+    type=shared.TABLE,
+    help="Write the proposal: its skill table if it has one, or else its states.",
+)
+@shared.REPORT
+@shared.JSON
+def propose(
+    responses: str,
+    theory: dict[str, str],
+    options: dict[str, Any],
+    scheduler: str | None,
+    reading: dict[str, Any],
+    out: str | None,
+    report: str | None,
+    as_json: bool,
+) -> None:
+    """Find a structure in RESPONSES, or the changes that they demand to --structure or --skills."""
+    start = _theory(theory, reading) if theory else None
+    answers = (
+        _responses(responses, start, reading)
+        if start
+        else ks.read_responses(responses, **shared.only(ResponseOptions, reading))
+    )
+    with cluster(scheduler) as executor:
+        proposal = ks.blim.propose(answers, start=start, executor=executor, **options)
+    if out:
+        best = proposal.structure
+        ks.write_table(best.skill_table() if best.skills else best.to_frame(), out)
+    present(proposal, as_json, report)
+
+
+@blim.command("check-skills")
+@RESPONSES
+@click.option(
+    "--skills", type=INPUT, required=True, help="The table of the skills that each item needs."
+)
+@bundle("options", *shared.flags(ResamplingOptions))
+@shared.SCHEDULER
+@READING
+@click.option("--out", type=shared.TABLE, help="Write the mended table.")
+@shared.table_option("the changes")
+@shared.REPORT
+@shared.JSON
+def check_skills(
+    responses: str,
+    skills: str,
+    options: dict[str, Any],
+    scheduler: str | None,
+    reading: dict[str, Any],
+    out: str | None,
+    table: str | None,
+    report: str | None,
+    as_json: bool,
+) -> None:
+    """Say which entries of a skill table the answers in RESPONSES refute."""
+    theory = _structure(skills, "skills", reading)
+    with cluster(scheduler) as executor:
+        check = ks.blim.check_skills(
+            _responses(responses, theory, reading), theory, executor=executor, **options
+        )
+    for frame, path in ((check.table, out), (check.changes, table)):
+        if path:
+            ks.write_table(frame, path)
+    present(check, as_json, report)
 
 
 @blim.command()

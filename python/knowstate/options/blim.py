@@ -80,6 +80,47 @@ class BootstrapOptions(Drawing):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ResamplingOptions(Replicating):
+    max_slip: float | None = option(
+        None, "The cap on every slip rate.", float, partial(limits.number, least=1e-3)
+    )
+    max_guess: float | None = option(
+        None, "The cap on every guess rate.", float, partial(limits.number, least=1e-3)
+    )
+    effort: float = option(
+        1,
+        "Multiplies the work that each search may do.",
+        float,
+        partial(limits.number, least=1e-3, most=1e4),
+    )
+    resamples: int = option(
+        20,
+        "Search again in so many random halves of the students.",
+        int,
+        partial(limits.whole, least=0, most=10_000),
+    )
+    weight: str | None = option(None, "The column of sampling weights.", None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProposeOptions(ResamplingOptions):
+    start: Source = option(None, "A structure to change no more than the data demand.", None)
+    family: str | None = option(
+        None, "Search this family alone.", ("prerequisites", "skills", "states")
+    )
+    held_out: float = option(
+        0.25, "The share of students who judge the finalists.", float, limits.number
+    )
+    count: int = option(5, "The most finalists to keep.", None, limits.whole)
+    max_states: int = option(
+        2000,
+        "The most states of a proposal.",
+        int,
+        partial(limits.whole, least=2, most=limits.MOST["states"]),
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class RelaxOptions(Threads):
     ceiling: float = option(0.5, "The highest cap.", None, limits.number)
     step: float = option(

@@ -13,6 +13,7 @@ mod individual_tracker;
 mod jobs;
 mod model;
 mod scores;
+mod search;
 mod structure;
 mod tracing;
 mod tracker;
@@ -37,9 +38,10 @@ mod _core {
         jobs::{set_threads, threads},
         model::Blim,
         scores::score,
+        search::search,
         structure::{
             basis, closure, distinct_states, fringes, from_clauses, from_skills, is_space,
-            is_well_graded, item_trees, next_steps, precedence, transitive_closure,
+            is_well_graded, next_steps, precedence, transitive_closure,
         },
         tracing::Tracing,
         tracker::Tracker,

@@ -3,7 +3,7 @@ use knowstate_core::structure::{self, Budget};
 use knowstate_core::{Result, Watch};
 use pyo3::prelude::*;
 
-use crate::convert::{In, In2, Out2, PackedSets, indices, pack};
+use crate::convert::{In, Out2, PackedSets, indices, pack};
 use crate::jobs::run;
 
 type Packed<'py> = PyResult<Out2<'py, u64>>;
@@ -132,15 +132,4 @@ pub fn is_space(py: Python<'_>, states: PackedSets<'_>) -> PyResult<bool> {
 #[pyfunction]
 pub fn is_well_graded(py: Python<'_>, states: PackedSets<'_>) -> PyResult<bool> {
     ask(py, &states, structure::is_well_graded)
-}
-
-/// The relations end to end, each as one row of prerequisites per item.
-#[pyfunction]
-pub fn item_trees<'py>(py: Python<'py>, against: In2<'py, f64>) -> Packed<'py> {
-    let (items, against) = (against.columns(), against.values());
-    let mut all = Sets::new(items);
-    run(py, |watch| {
-        structure::item_trees(against, items, watch, |needs| all.push(&needs.words))
-    })?;
-    pack(py, all)
 }

@@ -13,6 +13,7 @@ mod products;
 pub mod rates;
 pub mod replicates;
 pub mod scores;
+pub mod search;
 pub mod sets;
 pub mod simd;
 pub mod structure;

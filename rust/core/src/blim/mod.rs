@@ -15,6 +15,7 @@ mod margins;
 mod nearest;
 mod patterns;
 mod population;
+mod posteriors;
 mod prepared;
 mod simulate;
 mod slopes;
@@ -24,6 +25,7 @@ mod tests;
 
 pub use adaptive::{Assessed, Assessment, simulate_assessments};
 pub use diagnose::{Diagnosis, Features, diagnose, person_fit};
+pub(crate) use expect::Likelihood;
 pub use fit::{Candidate, Fit, Method};
 pub use gibbs::{sample, sample_models};
 pub use higher_order::HigherOrder;
@@ -33,6 +35,7 @@ pub use margins::{Margins, Misfit};
 pub use nearest::distances;
 pub use patterns::Patterns;
 pub use population::Population;
+pub(crate) use posteriors::{Share, posteriors};
 pub use prepared::Prepared;
 pub use simulate::{Design, Refit, Simulator, refit};
 
@@ -52,6 +55,7 @@ pub struct Partial {
 }
 
 /// A knowledge structure, and where each item's rates are in a point.
+#[derive(Clone)]
 pub struct Blim {
     pub states: Sets,
     pub items: Vec<Pair>,
@@ -157,7 +161,6 @@ impl Blim {
         }
     }
 
-    #[cfg(test)]
     /// A structure whose points hold every slip, then every guess, then the state probabilities.
     pub fn untied(states: Sets) -> Self {
         let count = states.universe;

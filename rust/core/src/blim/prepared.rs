@@ -57,7 +57,7 @@ impl Prepared {
         sizes.map(|size| size / total).collect()
     }
 
-    pub(super) fn shards(&self, states: usize) -> Arc<[Products]> {
+    pub(crate) fn shards(&self, states: usize) -> Arc<[Products]> {
         let spans = self.patterns.shards(states);
         let cache = || self.shards.lock().expect("nothing panics while it is held");
         if let Some(known) = cache().get(&spans.len()) {

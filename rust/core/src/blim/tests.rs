@@ -131,6 +131,7 @@ fn diagnosis_and_adaptive_tests_equal_a_scalar_loop() {
             &Watch::default(),
         )
         .unwrap();
+        let listed = posteriors(blim, point, data, 1e-12, &Watch::default()).unwrap();
         for (pattern, features) in found.features.chunks(blim.items.len()).enumerate() {
             let ((seen, right), (probability, posterior)) =
                 (data.patterns.get(pattern), case.posterior(pattern));
@@ -143,6 +144,12 @@ fn diagnosis_and_adaptive_tests_equal_a_scalar_loop() {
             };
             assert_near(found.log_probability[pattern], probability.ln());
             assert_near(found.probability[pattern], posterior[found.state[pattern]]);
+            for (shares, &expected) in listed.iter().zip(&posterior) {
+                let own = shares
+                    .iter()
+                    .find(|share| share.pattern as usize == pattern);
+                assert_near(own.map_or(0.0, |share| share.posterior), expected);
+            }
             let mut test = Assessment::new(blim, point);
             test.record(members(seen).map(|item| (item, has(right, item))));
             let entropy =

@@ -56,3 +56,27 @@ pub fn item_trees(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::structure::transitive_closure;
+
+    #[test]
+    fn the_relations_are_growing_quasi_orders() {
+        for seed in 0..10 {
+            let random = &mut crate::replicates::stream(seed, 0);
+            let against: Vec<f64> = (0..49).map(|_| random.random_range(0..12).into()).collect();
+            let mut last = Sets::empties(7, 7);
+            let check = |needs: &Sets| {
+                assert_eq!(*needs, transitive_closure(needs.clone()));
+                assert!(is_subset(&last.words, &needs.words) && last != *needs);
+                last = needs.clone();
+            };
+            item_trees(&against, 7, &Watch::default(), check).unwrap();
+            assert_eq!(last.words, [127; 7]);
+        }
+    }
+}

@@ -8,7 +8,7 @@ mod skills;
 
 pub use build::{closure, from_clauses, transitive_closure};
 pub use inspect::{basis, fringes, is_space, is_well_graded, next_steps, precedence};
-pub use item_tree::item_trees;
+pub(crate) use item_tree::item_trees;
 pub use skills::{SkillStates, Step, from_skills, steps_to};
 
 use crate::{Error, Result, Watch};

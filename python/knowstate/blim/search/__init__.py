@@ -1,0 +1,1 @@
+"""Learning a structure from the answers, or mending a given one."""
