@@ -31,6 +31,11 @@ RESAMPLE_EFFORT = 0.2
 SMOOTHING = 0.25
 
 
+TIDY = {"prerequisites", "skills"}
+#: What a state is charged when those two are compared.
+STATE = 0.6
+
+
 class Entry(NamedTuple):
     structure: Structure
     found: Found | None
@@ -107,6 +112,23 @@ def _ranked(entries: dict[str, Entry], responses: Responses, judges: Array) -> d
         if name == leader or means[leader] - mean <= 2 * error + 1e-9
     ]
     best = max(close, key=lambda name: entries[name].score)
+    if {best, *close} >= TIDY and best in TIDY:
+        # Their charges differ in kind, and either can imitate the other with some empty states.
+        fitted = (
+            replace(responses, counts=responses.counts - judges).weighted_counts
+            / responses.design_effect
+        )
+        order, table = (
+            entries[name].logs @ fitted - STATE * len(entries[name].structure)
+            for name in sorted(TIDY)
+        )
+        best = (
+            best
+            if abs(order - table) < STATE / 2
+            else "prerequisites"
+            if order > table
+            else "skills"
+        )
     return {best: finalists[best]} | finalists
 
 

@@ -13,8 +13,10 @@ use crate::structure::{SkillStates, from_skills};
 use crate::{Error, Result};
 
 /// The charge for each entry of 1, and per item for each skill, in a table that nobody gave.
-const ENTRY: f64 = 0.5;
+const ENTRY: f64 = 0.25;
 const COLUMN: f64 = 0.6;
+/// One skill implies another if this share of its students has that too.
+const IMPLIED: f64 = 0.9;
 const MOST_SKILLS: usize = 12;
 /// The starts for each new skill, and the rounds without gain that end the search.
 const STARTS: usize = 6;
@@ -275,24 +277,29 @@ impl Search<'_> {
         Ok(best)
     }
 
-    /// Without a skill. Items that needed nothing else take another at random.
+    /// Without a skill. Its items take those that nearly all its students have, or else any other.
     fn without(&self, table: &Table, skill: usize, random: &mut Random) -> Result<Option<Table>> {
         let squeeze = |word: u64| (word & ((1 << skill) - 1)) | (word >> (skill + 1) << skill);
         let (shape, universe) = (&table.trial.shape, table.trial.shape.universe - 1);
+        let share = |skills: u64| -> f64 {
+            let states = table.profiles.iter().zip(table.trial.weights());
+            states
+                .filter(|([certain, _], _)| skills & !certain == 0)
+                .map(|(_, weight)| weight)
+                .sum()
+        };
+        let implied = (0..=universe)
+            .map(|other| 1 << other)
+            .filter(|other| share(other | 1 << skill) > IMPLIED * share(1 << skill))
+            .fold(0, |all, other| all | other);
         let other = 1 << random.random_range(0..universe);
+        let row = |&row: &u64| match squeeze(row | (implied * (row >> skill & 1))) {
+            0 => other,
+            rest => rest,
+        };
         let rows = Sets {
             universe,
-            words: shape
-                .words
-                .iter()
-                .map(|&row| {
-                    if squeeze(row) == 0 {
-                        other
-                    } else {
-                        squeeze(row)
-                    }
-                })
-                .collect(),
+            words: shape.words.iter().map(row).collect(),
         };
         let old = Table {
             profiles: table.profiles.iter().map(|own| own.map(squeeze)).collect(),
