@@ -1,4 +1,4 @@
-from knowstate.cli import main
+from knowstate.cli import run
 
 if __name__ == "__main__":
-    main(prog_name="knowstate")
+    run()

@@ -27,6 +27,8 @@ from knowstate.options.reading import Source
 from knowstate.output.summary import reading_notes
 from knowstate.tables.answers import NO_ANSWER
 
+STARTS, MORE_STARTS = 8, 16
+
 
 @takes(FitOptions)
 def fit(log: Source, options: FitOptions) -> Fit:
@@ -39,7 +41,7 @@ def fit(log: Source, options: FitOptions) -> Fit:
 
 def fit_log(log: Log, options: FitOptions, *, is_fold: bool = False) -> Fit:
     """A fold may lack some of the skills that the options name."""
-    warm, search = options.warm_start, Search.of(options)
+    warm, search = options.warm_start, Search.of(options, starts=options.starts or STARTS)
     if warm is not None and not isinstance(warm, Parameters):
         raise InputError(f"warm_start must be a tracing fit or model, not {type(warm).__name__}")
     if (log.correct == NO_ANSWER).all():
@@ -59,6 +61,7 @@ def fit_log(log: Log, options: FitOptions, *, is_fold: bool = False) -> Fit:
         )
     shrinkage = 0 if options.shrinkage is None and not _priors(options) else options.shrinkage
     task = problem.learn(rules, search, design, shrinkage, warm.rates if warm else None)
+    task = task._replace(more_starts=0 if options.starts else MORE_STARTS)
     settings = settings_of(
         options,
         warm_start="an earlier model" if warm else None,

@@ -35,6 +35,8 @@ class Task(NamedTuple):
     strengths: list[float]
     #: Per stratum.
     warm: list[Array] | None
+    #: For a skill whose starts end at different maxima.
+    more_starts: int = 0
 
 
 class Shard(NamedTuple):

@@ -34,6 +34,11 @@ STUDENTS_PER_STATE = 10
 UNIDENTIFIED, ROUGH = flags.Flag("{} unidentified"), flags.Flag("{}: rough interval")
 
 
+def _tolerance(fit: Estimate) -> float:
+    """Of a replicate's search, whose statistics only need to be ranked."""
+    return max(fit.setup.search.tolerance, 1e-4)
+
+
 def _p_values(draws: Array, observed: Any) -> Array:
     """The share of the replicates, and of the data themselves, that are at least as far out."""
     return (1 + len(draws) - np.searchsorted(np.sort(draws), observed)) / (len(draws) + 1)
@@ -81,7 +86,7 @@ class Bootstrap(Intervals):
 
     def _p_value_of(self, draws: Array, observed: float) -> float:
         # A draw that differs by no more than the search's precision is a tie, which counts.
-        return float(_p_values(draws, observed - 100 * self.fit.setup.search.tolerance))
+        return float(_p_values(draws, observed - 20 * _tolerance(self.fit)))
 
     @property
     def p_value_g2(self) -> float:
@@ -195,7 +200,9 @@ def replica_of(fit: Estimate, starts: int) -> Candidate:
             "true structure; fit with ",
             Option("method", "ml"),
         )
-    return fit.candidate._replace(search=replace(fit.setup.search, starts=starts))
+    return fit.candidate._replace(
+        search=replace(fit.setup.search, starts=starts, tolerance=_tolerance(fit))
+    )
 
 
 def bootstrap(fit: Estimate, options: BootstrapOptions) -> Bootstrap:

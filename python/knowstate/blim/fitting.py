@@ -15,7 +15,8 @@ from knowstate.options.declare import takes
 from knowstate.options.fitting import Search, settings_of
 from knowstate.options.reading import ResponseOptions, Source
 
-STARTS = 32
+#: By distribution. Curves have few maxima, and each step costs more.
+STARTS = {"free": 32, "higher-order": 8}
 
 
 @takes(FitOptions)
@@ -40,7 +41,10 @@ def fit(responses: Source, structure: Source, options: FitOptions) -> Fit:
 
 
 def procedure_for(structure: Structure, options: FitOptions) -> Procedure:
-    search = Search.of(options, starts=options.starts or (STARTS if options.method == "ml" else 1))
+    search = Search.of(
+        options,
+        starts=options.starts or (STARTS[options.distribution] if options.method == "ml" else 1),
+    )
     limits.within("numbers in one result", 2 * search.starts * len(structure), "; use fewer starts")
     if options.method != "ml" and (structure.graded or options.distribution != "free"):
         raise InputError("G-DINA and the higher-order distribution need ", Option("method", "ml"))

@@ -1,5 +1,7 @@
 """The command `knowstate`. Each subcommand imports what it needs, so that help comes at once."""
 
+import gc
+
 import click
 
 from knowstate import __version__
@@ -19,3 +21,12 @@ from knowstate.cli.structure import structure
 @click.version_option(__version__, prog_name="knowstate")
 def main() -> None:
     """Student models that people can believe."""
+
+
+def run() -> None:
+    """The program's entry. Its imports make much to keep and little to collect."""
+    gc.set_threshold(500_000)
+    try:
+        main(prog_name="knowstate")
+    finally:
+        gc.freeze()

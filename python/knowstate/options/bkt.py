@@ -9,7 +9,7 @@ from typing import Any
 from knowstate.base import limits
 from knowstate.base.errors import InputError, Option
 from knowstate.options.declare import Options, option
-from knowstate.options.fitting import Constraints, Drawing, Pair, Search, Threads, Workers
+from knowstate.options.fitting import Climbing, Constraints, Drawing, Pair, Threads, Workers, starts
 from knowstate.options.reading import LogOptions, Source
 
 PRESETS = ("learned", "none", "weak", "beck-chang")
@@ -29,7 +29,8 @@ def _preset_or_counts(name: str, priors: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class FitOptions(Workers, Search, Constraints):
+class FitOptions(Workers, Climbing, Constraints):
+    starts: int | None = starts(None, "; if not given, 8, and 16 more where those disagree")
     priors: str | Mapping[str, Pair | Mapping[Any, Pair]] | None = option(
         "learned",
         "Learned from all skills, none for maximum likelihood, a preset, or counts by rate.",

@@ -38,7 +38,9 @@ def _falling(name: str, bounds: Any) -> tuple[float, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Searching(Climbing, Threads):
-    starts: int | None = starts(None, "; if not given, 32 for ml and otherwise 1")
+    starts: int | None = starts(
+        None, "; if not given, 32; 8 for higher-order, and 1 for md and mdml"
+    )
     weight: str | None = option(None, "The column of sampling weights.", None)
     group: str | None = option(
         None, "The column of groups or occasions, which share the items' rates.", None

@@ -22,6 +22,10 @@ use pyo3::prelude::*;
 
 pyo3::import_exception!(knowstate.base.errors, InputError);
 
+/// Thousands of small fits would spend a fifth of their time in the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule]
 mod _core {
     use knowstate_core::simd;

@@ -25,6 +25,7 @@ pub struct Task<'py> {
     strengths: Vec<f64>,
     warm: Option<Vec<In<'py, f64>>>,
     search: Search,
+    more_starts: usize,
 }
 
 fn by_rate(lists: &[In<'_, f64>]) -> ByRate<f64> {
@@ -53,6 +54,7 @@ impl Task<'_> {
             strengths: self.strengths.clone(),
             warm: self.warm.as_deref().map(by_rate),
             search: self.search.unpack(),
+            more_starts: self.more_starts,
         }
     }
 }

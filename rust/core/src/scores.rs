@@ -31,16 +31,10 @@ pub struct Scores {
 
 /// The scores of each group that has predictions, in order.
 pub fn score(mut predictions: Vec<Prediction>, watch: &Watch) -> Result<Vec<Scores>> {
-    // Chances are not negative, so their bits sort as they do.
-    predictions.par_sort_unstable_by_key(|each| {
-        (
-            each.group,
-            each.fold,
-            each.p_right.to_bits(),
-            each.student,
-            each.right,
-        )
-    });
+    let part = |each: &Prediction| (each.group, each.fold);
+    if !predictions.is_sorted_by_key(part) {
+        predictions.par_sort_by_key(part);
+    }
     (predictions.par_chunk_by(|a, b| a.group == b.group))
         .map(|group| watch.check().map(|()| score_group(group)))
         .collect()
@@ -48,23 +42,29 @@ pub fn score(mut predictions: Vec<Prediction>, watch: &Watch) -> Result<Vec<Scor
 
 /// A fold's AUC, and each answer's influence on it; `None` if its answers are all alike.
 fn rank(fold: &[Prediction]) -> Option<(f64, Vec<f64>)> {
-    let count = |answers: &[Prediction]| {
-        let right = answers.iter().filter(|each| each.right).count();
-        [(answers.len() - right) as f64, right as f64]
+    // Chances are not negative, so their bits sort as they do. The lowest bit holds the outcome.
+    let key =
+        |(each, at): (&Prediction, u32)| (each.p_right.to_bits() << 1 | u64::from(each.right), at);
+    let mut ranked: Vec<(u64, u32)> = fold.iter().zip(0..).map(key).collect();
+    ranked.par_sort_unstable_by_key(|(key, _)| *key);
+    let count = |answers: &[(u64, u32)]| {
+        let right: u64 = answers.iter().map(|(key, _)| key & 1).sum();
+        [(answers.len() as u64 - right) as f64, right as f64]
     };
-    let sizes @ [wrong, right] = count(fold);
+    let sizes @ [wrong, right] = count(&ranked);
     if wrong == 0.0 || right == 0.0 {
         return None;
     }
     // A placement is the share of opposite answers that an answer ranks rightly. Ties count half.
-    let (mut placements, mut below, mut auc) = (Vec::with_capacity(fold.len()), [0.0; 2], 0.0);
-    for ties in fold.chunk_by(|a, b| a.p_right == b.p_right) {
+    let (mut placements, mut below, mut auc) = (vec![0.0; fold.len()], [0.0; 2], 0.0);
+    for ties in ranked.chunk_by(|a, b| a.0 >> 1 == b.0 >> 1) {
         let tied = count(ties);
         let own = [
             1.0 - (below[1] + tied[1] / 2.0) / right,
             (below[0] + tied[0] / 2.0) / wrong,
         ];
-        placements.extend(ties.iter().map(|each| own[usize::from(each.right)]));
+        ties.iter()
+            .for_each(|&(key, at)| placements[at as usize] = own[key as usize & 1]);
         auc += own[1] * tied[1] / right;
         below = [below[0] + tied[0], below[1] + tied[1]];
     }

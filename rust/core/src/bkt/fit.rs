@@ -14,6 +14,19 @@ use crate::rates::{Count, EDGE, Rule, Rules};
 use crate::replicates::stream;
 use crate::{Result, Watch};
 
+const PLAUSIBLE: [f64; RATES] = [0.4, 0.15, 0.2, 0.1, 0.02];
+/// Where random starts seldom lead: students who hardly learn, or of whom none or all know at first.
+const CORNERS: [[f64; RATES]; 8] = [
+    [0.5, 0.005, 0.3, 0.05, 0.01],
+    [0.5, 0.005, 0.7, 0.01, 0.01],
+    [0.9, 0.005, 0.1, 0.2, 0.01],
+    [0.1, 0.005, 0.2, 0.3, 0.01],
+    [0.01, 0.02, 0.3, 0.1, 0.01],
+    [0.01, 0.02, 0.8, 0.02, 0.01],
+    [0.01, 0.7, 0.3, 0.3, 0.01],
+    [0.95, 0.6, 0.02, 0.05, 0.01],
+];
+
 /// A log, made ready for any number of fits.
 pub struct Tracing {
     pub layout: Layout,
@@ -33,6 +46,8 @@ pub struct Task {
     /// Per stratum, to take the place of the first start.
     pub warm: Option<ByRate<f64>>,
     pub search: Search,
+    /// Further starts for a unit whose first ones disagree.
+    pub more_starts: usize,
 }
 
 /// Strata and skills without rows are left at 0.
@@ -159,7 +174,8 @@ impl Tracing {
     }
 
     pub fn fit(&self, task: &Task, watch: &Watch) -> Result<Fitted> {
-        let shares = start_shares(task.search.starts, task.search.seed);
+        let mut shares = start_shares(&[PLAUSIBLE], task.search.starts, task.search.seed);
+        shares.extend(start_shares(&CORNERS, task.more_starts, !task.search.seed));
         let maxima = self.per_unit(task, |unit, rules, warm| {
             let rates = || {
                 self.parameters.units[unit]
@@ -171,10 +187,10 @@ impl Tracing {
                 Some(warm) if number == 0 => rules.start_at(warm.iter().copied()),
                 _ => rules.start_across(rates().map(|rate| shares[number][rate])),
             };
-            em::fit(
+            em::fit_warily(
                 &self.likelihood(unit),
                 rules,
-                task.search.starts,
+                (task.search.starts, task.more_starts),
                 start,
                 task.search.stopping,
                 watch,
@@ -298,14 +314,15 @@ impl Tracing {
 
 /// Where each start lies between the bounds of each rate. All skills share these, so a skill's
 /// estimate does not depend on which others are fitted.
-fn start_shares(starts: usize, seed: u64) -> Vec<[f64; RATES]> {
+fn start_shares(first: &[[f64; RATES]], starts: usize, seed: u64) -> Vec<[f64; RATES]> {
     let mut random = stream(seed, 0);
-    let mut shares = vec![[0.4, 0.15, 0.2, 0.1, 0.02]; starts];
-    // After the plausible first start, a Latin hypercube: each rate visits every part of its range.
-    let mut parts: Vec<usize> = (0..starts - 1).collect();
+    let mut shares = first.to_vec();
+    shares.resize(starts, PLAUSIBLE);
+    // After the first starts, a Latin hypercube: each rate visits every part of its range.
+    let mut parts: Vec<usize> = (0..starts.saturating_sub(first.len())).collect();
     for rate in 0..RATES {
         parts.shuffle(&mut random);
-        for (share, &part) in shares[1..].iter_mut().zip(&parts) {
+        for (share, &part) in shares.iter_mut().skip(first.len()).zip(&parts) {
             share[rate] = (part as f64 + random.random::<f64>()) / parts.len() as f64;
         }
     }

@@ -29,7 +29,7 @@ impl Task {
     pub(super) fn roughly(&self, starts: usize) -> Self {
         let mut rough = self.clone();
         rough.search.stopping.tolerance = self.search.stopping.tolerance.max(1e-2);
-        rough.search.starts = starts;
+        (rough.search.starts, rough.more_starts) = (starts, 0);
         rough
     }
 }

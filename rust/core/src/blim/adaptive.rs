@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::block::{BLOCK, Block};
+use super::block::{Block, MOST_STATES};
 use super::{Blim, Simulator};
 use crate::sets::{has, words_for};
 use crate::{Answer, NO_ANSWER, Result, Watch, replicates, simd};
@@ -40,7 +40,7 @@ impl<'a> Assessment<'a> {
     pub fn new(blim: &'a Blim, point: &'a [f64]) -> Self {
         let mut posterior = blim.weights(point).to_vec();
         let logs = posterior.iter().map(|weight| weight.ln()).collect();
-        posterior.resize(blim.blocks() * BLOCK, 0.0);
+        posterior.resize(blim.blocks::<2>() * MOST_STATES, 0.0);
         Self {
             blim,
             point,
@@ -85,11 +85,11 @@ impl<'a> Assessment<'a> {
 
     #[inline(always)]
     fn mastery<S: Simd>(&self, simd: S) -> Vec<f64> {
-        let zero = Block::splat(simd, 0.0);
+        let zero = Block::<S, 2>::splat(simd, 0.0);
         let mut sums = vec![zero.fold(); self.askable.len()];
-        let blocks = self.posterior.as_chunks::<BLOCK>().0.iter();
+        let blocks = self.posterior.as_chunks::<MOST_STATES>().0.iter();
         for (&posterior, holders) in blocks.zip(self.blim.holders.chunks(sums.len())) {
-            let posterior = Block::from_array(simd, posterior);
+            let posterior = Block::from_fn(simd, |lane| posterior[lane]);
             for (sum, &holders) in sums.iter_mut().zip(holders) {
                 *sum += posterior.where_set(holders, zero).fold();
             }

@@ -1,67 +1,97 @@
 //! One number for each of a few states, in vector registers.
 
+use std::array::from_fn;
+
 use fearless_simd::{f64x4, f64x8, mask64x8, prelude::*};
 
-/// States are handled this many at a time, so that a block's tables stay near the processor.
-pub const BLOCK: usize = 16;
+/// A block has one or two vectors of so many states, which keeps its tables near the processor.
+pub const LANES: usize = 8;
+pub const MOST_STATES: usize = 2 * LANES;
 
 #[derive(Clone, Copy)]
-pub struct Block<S: Simd>(f64x8<S>, f64x8<S>);
+pub struct Block<S: Simd, const V: usize>([f64x8<S>; V]);
 
-impl<S: Simd> Block<S> {
+impl<S: Simd, const V: usize> Block<S, V> {
+    #[inline(always)]
+    fn each(mut self, of: impl Fn(usize, f64x8<S>) -> f64x8<S>) -> Self {
+        for at in 0..V {
+            self.0[at] = of(at, self.0[at]);
+        }
+        self
+    }
+
     #[inline(always)]
     pub fn simd(self) -> S {
-        self.0.simd
+        self.0[0].simd
     }
 
     #[inline(always)]
     pub fn splat(simd: S, value: f64) -> Self {
-        Self(f64x8::splat(simd, value), f64x8::splat(simd, value))
+        Self([f64x8::splat(simd, value); V])
     }
 
     #[inline(always)]
-    pub fn from_array(simd: S, values: [f64; BLOCK]) -> Self {
-        Self(
-            f64x8::from_slice(simd, &values[..8]),
-            f64x8::from_slice(simd, &values[8..]),
+    pub fn from_fn(simd: S, mut of_lane: impl FnMut(usize) -> f64) -> Self {
+        let values: [f64; MOST_STATES] =
+            from_fn(|lane| if lane < V * LANES { of_lane(lane) } else { 0.0 });
+        Self::splat(simd, 0.0).each(
+            #[inline(always)]
+            |at, _| f64x8::from_slice(simd, &values[at * LANES..][..LANES]),
         )
     }
 
+    /// With zeros past its states.
     #[inline(always)]
-    pub fn to_array(self) -> [f64; BLOCK] {
-        let mut values = [0.0; BLOCK];
-        self.0.store_slice(&mut values[..8]);
-        self.1.store_slice(&mut values[8..]);
+    pub fn to_array(self) -> [f64; MOST_STATES] {
+        let mut values = [0.0; MOST_STATES];
+        for at in 0..V {
+            self.0[at].store_slice(&mut values[at * LANES..][..LANES]);
+        }
         values
     }
 
     #[inline(always)]
     pub fn plus(self, other: Self) -> Self {
-        Self(self.0 + other.0, self.1 + other.1)
+        self.each(
+            #[inline(always)]
+            |at, own| own + other.0[at],
+        )
     }
 
     #[inline(always)]
     pub fn times(self, other: Self) -> Self {
-        Self(self.0 * other.0, self.1 * other.1)
+        self.each(
+            #[inline(always)]
+            |at, own| own * other.0[at],
+        )
     }
 
     /// `self` for the states whose bit is set, and `other` for the rest.
     #[inline(always)]
     pub fn where_set(self, bits: u16, other: Self) -> Self {
-        let low = mask64x8::from_bitmask(self.simd(), u64::from(bits & 255));
-        let high = mask64x8::from_bitmask(self.simd(), u64::from(bits >> 8));
-        Self(low.select(self.0, other.0), high.select(self.1, other.1))
+        self.each(
+            #[inline(always)]
+            |at, own| {
+                mask64x8::from_bitmask(own.simd, u64::from(bits >> (at * LANES) & 255))
+                    .select(own, other.0[at])
+            },
+        )
     }
 
     /// Most of the way to a sum; the last, slow step can wait until many are added up.
     #[inline(always)]
     pub fn fold(self) -> f64x4<S> {
-        let (low, high) = (self.0 + self.1).split();
+        let (low, high) = if V == 1 {
+            self.0[0]
+        } else {
+            self.0[0] + self.0[V - 1]
+        }
+        .split();
         low + high
     }
 
     #[inline(always)]
     pub fn greatest(self) -> f64 {
-        self.0.max(self.1).reduce_max()
+        self.0[0].max(self.0[V - 1]).reduce_max()
     }
 }

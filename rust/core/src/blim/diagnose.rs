@@ -3,7 +3,7 @@
 use fearless_simd::{f64x8, prelude::*};
 use rayon::prelude::*;
 
-use super::block::{BLOCK, Block};
+use super::block::{Block, LANES, MOST_STATES};
 use super::joint::{Joint, Marginals, Sweep, sweep};
 use super::{Blim, Patterns};
 use crate::sets::{Sets, members};
@@ -80,9 +80,9 @@ pub fn diagnose(
 
 impl Sweep for (&mut Diagnosis, Features<'_>) {
     #[inline(always)]
-    fn visit<S: Simd, const LOGS: bool>(
+    fn visit<S: Simd, const V: usize, const LOGS: bool>(
         self,
-        mut joint: Joint<S, LOGS>,
+        mut joint: Joint<S, V, LOGS>,
         marginals: Marginals,
         watch: &Watch,
     ) -> Result<()> {
@@ -93,14 +93,14 @@ impl Sweep for (&mut Diagnosis, Features<'_>) {
         let (patterns, vectors) = (products.weights.len(), features.count().div_ceil(8).max(1));
         let zero = f64x8::splat(simd, 0.0);
         let mut sums = vec![zero; patterns * vectors];
-        let mut indicators = vec![[zero; BLOCK]; vectors];
+        let mut indicators = vec![[zero; MOST_STATES]; vectors];
         found.state = vec![0; patterns];
         found.probability = vec![0.0; patterns];
-        for block in 0..joint.blim.blocks() {
+        for block in 0..joint.blim.blocks::<V>() {
             watch.check()?;
             let tables = joint.tables(block);
-            indicators.fill([zero; BLOCK]);
-            for (lane, state) in (block * BLOCK..states).take(BLOCK).enumerate() {
+            indicators.fill([zero; MOST_STATES]);
+            for (lane, state) in (block * V * LANES..states).take(V * LANES).enumerate() {
                 features.each(state, |at, value| indicators[at / 8][lane][at % 8] = value);
             }
             for (pattern, (factors, sums)) in
@@ -117,11 +117,11 @@ impl Sweep for (&mut Diagnosis, Features<'_>) {
                 if peak > found.probability[pattern] {
                     found.probability[pattern] = peak;
                     found.state[pattern] =
-                        block * BLOCK + posterior.iter().take_while(|&&p| p < peak).count();
+                        block * V * LANES + posterior.iter().take_while(|&&p| p < peak).count();
                 }
                 for (sum, indicators) in sums.iter_mut().zip(&indicators) {
                     let mut parts = [zero; 2];
-                    for state in 0..BLOCK {
+                    for state in 0..V * LANES {
                         parts[state % 2] =
                             indicators[state].mul_add(posterior[state], parts[state % 2]);
                     }

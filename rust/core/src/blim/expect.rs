@@ -1,10 +1,12 @@
 //! The E-step.
 
+use std::borrow::Cow;
+
 use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use super::Blim;
-use super::block::{BLOCK, Block};
+use super::block::{Block, LANES};
 use super::joint::{Joint, Marginals, Sweep, sweep};
 use super::patterns::unpack;
 use crate::em::{Evaluation, Model, Tally};
@@ -13,7 +15,7 @@ use crate::{Result, Watch};
 
 /// A structure with data, ready for any number of E-steps.
 pub struct Likelihood<'a> {
-    pub blim: &'a Blim,
+    pub blim: Cow<'a, Blim>,
     pub shards: &'a [Products],
 }
 
@@ -22,12 +24,19 @@ impl Model for Likelihood<'_> {
         self.shards.len()
     }
 
+    fn narrowed(&self, kept: &[usize]) -> Option<Self> {
+        Some(Self {
+            blim: Cow::Owned(self.blim.narrowed(kept)),
+            shards: self.shards,
+        })
+    }
+
     fn expect(&self, shard: usize, evaluations: &mut [Evaluation], watch: &Watch) -> Result<()> {
         evaluations
             .iter_mut()
             .try_for_each(|Evaluation { point, tally }| {
                 sweep(
-                    self.blim,
+                    &self.blim,
                     point,
                     &self.shards[shard],
                     Counting(tally, Expected),
@@ -37,13 +46,20 @@ impl Model for Likelihood<'_> {
     }
 }
 
-impl Likelihood<'_> {
+impl<'a> Likelihood<'a> {
+    pub fn new(blim: &'a Blim, shards: &'a [Products]) -> Self {
+        Self {
+            blim: Cow::Borrowed(blim),
+            shards,
+        }
+    }
+
     /// The logarithm of each pattern's probability.
     pub fn log_marginals(&self, point: &[f64], watch: &Watch) -> Result<Vec<f64>> {
         let parts: Vec<Vec<f64>> = (self.shards.par_iter())
             .map(|shard| {
                 let mut logs = Vec::new();
-                sweep(self.blim, point, shard, &mut logs, watch).map(|()| logs)
+                sweep(&self.blim, point, shard, &mut logs, watch).map(|()| logs)
             })
             .collect::<Result<_>>()?;
         Ok(parts.concat())
@@ -52,9 +68,9 @@ impl Likelihood<'_> {
 
 impl Sweep for &mut Vec<f64> {
     #[inline(always)]
-    fn visit<S: Simd, const LOGS: bool>(
+    fn visit<S: Simd, const V: usize, const LOGS: bool>(
         self,
-        _: Joint<S, LOGS>,
+        _: Joint<S, V, LOGS>,
         marginals: Marginals,
         _: &Watch,
     ) -> Result<()> {
@@ -64,7 +80,11 @@ impl Sweep for &mut Vec<f64> {
 }
 
 #[inline(always)]
-fn add_to_each<S: Simd>(sums: &mut [Block<S>], factors: &[u32], more: Block<S>) {
+fn add_to_each<S: Simd, const V: usize>(
+    sums: &mut [Block<S, V>],
+    factors: &[u32],
+    more: Block<S, V>,
+) {
     for &factor in factors {
         sums[factor as usize] = sums[factor as usize].plus(more);
     }
@@ -73,14 +93,22 @@ fn add_to_each<S: Simd>(sums: &mut [Block<S>], factors: &[u32], more: Block<S>) 
 /// How a pattern's students are shared among the states.
 pub trait Assign {
     /// From the numbers expected in the next block of states; `None` if that block gets nobody.
-    fn assign<S: Simd>(&mut self, pattern: usize, expected: Block<S>) -> Option<Block<S>>;
+    fn assign<S: Simd, const V: usize>(
+        &mut self,
+        pattern: usize,
+        expected: Block<S, V>,
+    ) -> Option<Block<S, V>>;
 }
 
 struct Expected;
 
 impl Assign for Expected {
     #[inline(always)]
-    fn assign<S: Simd>(&mut self, _: usize, expected: Block<S>) -> Option<Block<S>> {
+    fn assign<S: Simd, const V: usize>(
+        &mut self,
+        _: usize,
+        expected: Block<S, V>,
+    ) -> Option<Block<S, V>> {
         Some(expected)
     }
 }
@@ -91,9 +119,9 @@ impl<A: Assign> Sweep for Counting<'_, A> {
     /// Adds each posterior to the factors of its pattern, then hands each factor's sum down to its
     /// halves until it reaches single answers.
     #[inline(always)]
-    fn visit<S: Simd, const LOGS: bool>(
+    fn visit<S: Simd, const V: usize, const LOGS: bool>(
         self,
-        mut joint: Joint<S, LOGS>,
+        mut joint: Joint<S, V, LOGS>,
         marginals: Marginals,
         watch: &Watch,
     ) -> Result<()> {
@@ -105,27 +133,28 @@ impl<A: Assign> Sweep for Counting<'_, A> {
             *scale *= weight;
         }
         let zero = Block::splat(simd, 0.0);
-        let mut sums = vec![zero; products.dictionary.len()];
-        for (block, weights) in tally.weights.chunks_mut(BLOCK).enumerate() {
+        let sums = &mut vec![zero; products.dictionary.len()][..];
+        for (block, weights) in tally.weights.chunks_mut(V * LANES).enumerate() {
             watch.check()?;
             let tables = joint.tables(block);
             let mut students = zero;
-            for (ending, run) in products.runs() {
-                let (tables, mut of_run) = (tables.given(ending), zero);
-                let own = scales[run.clone()]
-                    .iter()
-                    .zip(products.beginnings(run.clone()));
-                for (pattern, (&scale, factors)) in run.zip(own) {
-                    let posterior = tables
-                        .joint(pattern, factors)
-                        .times(Block::splat(simd, scale));
-                    if let Some(students) = assign.assign(pattern, posterior) {
-                        of_run = of_run.plus(students);
-                        add_to_each(&mut sums, factors, students);
-                    }
-                }
+            for run in products.runs() {
+                let (tables, mut of_run) = (tables.given(run.ending), zero);
+                run.each(
+                    scales[run.products.clone()].iter(),
+                    #[inline(always)]
+                    |pattern, factors, &scale| {
+                        let posterior = tables
+                            .joint(pattern, factors)
+                            .times(Block::splat(simd, scale));
+                        if let Some(students) = assign.assign(pattern, posterior) {
+                            of_run = of_run.plus(students);
+                            add_to_each(sums, factors, students);
+                        }
+                    },
+                );
                 students = students.plus(of_run);
-                add_to_each(&mut sums, ending, of_run);
+                add_to_each(sums, run.ending, of_run);
             }
             for (weight, more) in weights.iter_mut().zip(students.to_array()) {
                 *weight += more;
@@ -133,11 +162,12 @@ impl<A: Assign> Sweep for Counting<'_, A> {
             for (index, factor) in products.dictionary.iter().enumerate().rev() {
                 let sum = std::mem::replace(&mut sums[index], zero);
                 match *factor {
-                    Factor::Pair(a, b) => add_to_each(&mut sums, &[a, b], sum),
+                    Factor::Pair(a, b) => add_to_each(sums, &[a, b], sum),
                     Factor::Single(symbol) if !blim.slots[unpack(symbol).0].is_empty() => {
                         let (item, right) = unpack(symbol);
-                        for (&slot, students) in
-                            blim.slots[item][block * BLOCK..].iter().zip(sum.to_array())
+                        for (&slot, students) in blim.slots[item][block * V * LANES..][..V * LANES]
+                            .iter()
+                            .zip(sum.to_array())
                         {
                             let is_slip = slot as usize == blim.items[item].slip;
                             tally.rates[slot as usize].record(right != is_slip, students);
@@ -145,7 +175,7 @@ impl<A: Assign> Sweep for Counting<'_, A> {
                     }
                     Factor::Single(symbol) => {
                         let (item, right) = unpack(symbol);
-                        let (holders, rates) = (blim.holders(block)[item], blim.items[item]);
+                        let (holders, rates) = (blim.holders::<V>(block, item), blim.items[item]);
                         let holding = sum.where_set(holders, zero).fold().reduce_sum();
                         let lacking = zero.where_set(holders, sum).fold().reduce_sum();
                         tally.rates[rates.slip].record(!right, holding);

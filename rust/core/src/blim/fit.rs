@@ -47,7 +47,7 @@ impl Candidate {
             .iter()
             .map(|group| group.shards(states))
             .collect();
-        let likelihoods = || shards.iter().map(|shards| Likelihood { blim, shards });
+        let likelihoods = || shards.iter().map(|shards| Likelihood::new(blim, shards));
         let maximum = if self.method == Method::MaximumLikelihood {
             self.climb(likelihoods().collect(), data, watch)?
         } else {

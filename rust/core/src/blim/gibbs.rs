@@ -8,7 +8,7 @@ use rand::RngExt;
 use rand_distr::Binomial;
 use rayon::prelude::*;
 
-use super::block::{BLOCK, Block};
+use super::block::Block;
 use super::expect::{Assign, Counting};
 use super::joint::sweep;
 use super::state_prior::StatePrior;
@@ -277,17 +277,20 @@ impl<'a> Lottery<'a> {
 
 impl Assign for Lottery<'_> {
     #[inline(always)]
-    fn assign<S: Simd>(&mut self, pattern: usize, expected: Block<S>) -> Option<Block<S>> {
+    fn assign<S: Simd, const V: usize>(
+        &mut self,
+        pattern: usize,
+        expected: Block<S, V>,
+    ) -> Option<Block<S, V>> {
         let tickets = &mut self.tickets[pattern];
         let passed = tickets.passed + expected.fold().reduce_sum() / tickets.pattern_weight;
         if passed < tickets.next {
             tickets.passed = passed;
             return None;
         }
-        let mut students: [f64; BLOCK] = expected.to_array();
-        for count in &mut students {
-            *count = tickets.take(*count / tickets.pattern_weight, self.random);
-        }
-        Some(Block::from_array(expected.simd(), students))
+        let students = expected.to_array();
+        Some(Block::from_fn(expected.simd(), |lane| {
+            tickets.take(students[lane] / tickets.pattern_weight, self.random)
+        }))
     }
 }

@@ -7,7 +7,7 @@
 use fearless_simd::{f64x4, prelude::*};
 
 use super::Blim;
-use super::block::{BLOCK, Block};
+use super::block::{Block, LANES};
 use super::patterns::unpack;
 use crate::products::{Factor, Products};
 use crate::{Result, Watch, simd};
@@ -15,16 +15,18 @@ use crate::{Result, Watch, simd};
 /// Products start from 2^HEADROOM, which nearly doubles the range before they underflow.
 const HEADROOM: i32 = 900;
 const LEAST_MARGINAL: f64 = 1e-250;
+/// Up to here, lanes that a wide block leaves empty cost more than its fewer steps save.
+const MOST_IN_NARROW_BLOCKS: usize = 24;
 
 /// A shard's patterns at one point. With `LOGS`, tables hold logarithms and products are sums.
-pub struct Joint<'a, S: Simd, const LOGS: bool> {
+pub struct Joint<'a, S: Simd, const V: usize, const LOGS: bool> {
     pub simd: S,
     pub blim: &'a Blim,
     point: &'a [f64],
     pub products: &'a Products,
     /// The block that `factors` is multiplied out for.
     block: usize,
-    factors: Vec<Block<S>>,
+    factors: Vec<Block<S, V>>,
     /// With `LOGS`, each pattern's greatest term, which is taken out before `exp`.
     peaks: Vec<f64>,
 }
@@ -38,9 +40,9 @@ pub struct Marginals {
 
 /// The work of the second sweep.
 pub trait Sweep {
-    fn visit<S: Simd, const LOGS: bool>(
+    fn visit<S: Simd, const V: usize, const LOGS: bool>(
         self,
-        joint: Joint<S, LOGS>,
+        joint: Joint<S, V, LOGS>,
         marginals: Marginals,
         watch: &Watch,
     ) -> Result<()>;
@@ -54,16 +56,17 @@ pub fn sweep(
     watch: &Watch,
 ) -> Result<()> {
     fearless_simd::dispatch!(simd::level(), simd => {
-        let mut joint = Joint::<_, false>::new(simd, blim, point, products);
-        let sums = joint.sums(watch)?;
-        if sums.iter().fold(true, |all, &sum| all & (sum >= LEAST_MARGINAL)) {
-            work.visit(joint, Marginals::of_products(simd, sums), watch)
+        let is_narrow = blim.states.len() <= MOST_IN_NARROW_BLOCKS && blim.blocks::<1>() % 2 == 1;
+        let declined = if is_narrow {
+            Joint::<_, 1, false>::new(simd, blim, point, products).in_products(work, watch)?
         } else {
-            let mut joint = Joint::<_, true>::new(simd, blim, point, products);
-            joint.find_peaks(watch)?;
-            let marginals = Marginals::of_logs(&joint.sums(watch)?, &joint.peaks);
-            work.visit(joint, marginals, watch)
-        }
+            Joint::<_, 2, false>::new(simd, blim, point, products).in_products(work, watch)?
+        };
+        let Some(work) = declined else { return Ok(()) };
+        let mut joint = Joint::<_, 1, true>::new(simd, blim, point, products);
+        joint.find_peaks(watch)?;
+        let marginals = Marginals::of_logs(&joint.sums(watch)?, &joint.peaks);
+        work.visit(joint, marginals, watch)
     })
 }
 
@@ -101,7 +104,7 @@ impl Marginals {
     }
 }
 
-impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
+impl<'a, S: Simd, const V: usize, const LOGS: bool> Joint<'a, S, V, LOGS> {
     #[inline(always)]
     fn new(simd: S, blim: &'a Blim, point: &'a [f64], products: &'a Products) -> Self {
         let factors = Vec::with_capacity(products.dictionary.len());
@@ -116,11 +119,25 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
         }
     }
 
+    /// Hands the work back if the products underflow.
+    #[inline(always)]
+    fn in_products<W: Sweep>(mut self, work: W, watch: &Watch) -> Result<Option<W>> {
+        let sums = self.sums(watch)?;
+        if !sums
+            .iter()
+            .fold(true, |all, &sum| all & (sum >= LEAST_MARGINAL))
+        {
+            return Ok(Some(work));
+        }
+        let marginals = Marginals::of_products(self.simd, sums);
+        work.visit(self, marginals, watch).map(|()| None)
+    }
+
     #[inline(always)]
     fn find_peaks(&mut self, watch: &Watch) -> Result<()> {
         let products = self.products;
         let mut peaks = vec![f64::MIN; products.weights.len()];
-        for block in 0..self.blim.blocks() {
+        for block in 0..self.blim.blocks::<V>() {
             watch.check()?;
             let tables = self.tables(block);
             for (peak, factors) in peaks.iter_mut().zip(products.iter()) {
@@ -136,17 +153,16 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
     fn sums(&mut self, watch: &Watch) -> Result<Vec<f64>> {
         let products = self.products;
         let mut parts = vec![f64x4::splat(self.simd, 0.0); products.weights.len()];
-        for block in (0..self.blim.blocks()).rev() {
+        for block in (0..self.blim.blocks::<V>()).rev() {
             watch.check()?;
             let tables = self.tables(block);
-            for (ending, run) in products.runs() {
-                let tables = tables.given(ending);
-                let own = parts[run.clone()]
-                    .iter_mut()
-                    .zip(products.beginnings(run.clone()));
-                for (pattern, (part, factors)) in run.zip(own) {
-                    *part += tables.joint(pattern, factors).fold();
-                }
+            for run in products.runs() {
+                let tables = tables.given(run.ending);
+                run.each(
+                    parts[run.products.clone()].iter_mut(),
+                    #[inline(always)]
+                    |pattern, factors, part| *part += tables.joint(pattern, factors).fold(),
+                );
             }
         }
         let mut sums = Vec::with_capacity(parts.len() + S::f64s::LEN);
@@ -158,15 +174,14 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
 
     /// Multiplies out the dictionary for a block of states.
     #[inline(always)]
-    pub fn tables(&mut self, block: usize) -> Tables<'_, S, LOGS> {
+    pub fn tables(&mut self, block: usize) -> Tables<'_, S, V, LOGS> {
         let (simd, blim) = (self.simd, self.blim);
         if std::mem::replace(&mut self.block, block) != block {
-            let holders = blim.holders(block);
             self.factors.clear();
             for factor in &self.products.dictionary {
                 self.factors.push(match *factor {
                     Factor::Pair(a, b) => {
-                        multiply::<S, LOGS>(self.factors[a as usize], self.factors[b as usize])
+                        multiply::<S, V, LOGS>(self.factors[a as usize], self.factors[b as usize])
                     }
                     Factor::Single(symbol) => {
                         let (item, right) = unpack(symbol);
@@ -174,30 +189,34 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
                         if blim.slots[item].is_empty() {
                             let [lacking, holding] =
                                 blim.chances(self.point, item, right).map(scaled);
-                            Block::splat(simd, holding)
-                                .where_set(holders[item], Block::splat(simd, lacking))
+                            Block::splat(simd, holding).where_set(
+                                blim.holders::<V>(block, item),
+                                Block::splat(simd, lacking),
+                            )
                         } else {
                             let of_lane = |lane| {
-                                scaled(blim.chance(self.point, block * BLOCK + lane, item, right))
+                                scaled(blim.chance(
+                                    self.point,
+                                    block * V * LANES + lane,
+                                    item,
+                                    right,
+                                ))
                             };
-                            Block::from_array(simd, std::array::from_fn(of_lane))
+                            Block::from_fn(simd, of_lane)
                         }
                     }
                 });
             }
         }
-        let mut prior = [0.0; BLOCK];
-        for (slot, weight) in prior
-            .iter_mut()
-            .zip(&blim.weights(self.point)[block * BLOCK..])
-        {
-            *slot = if LOGS {
-                *weight
+        let weights = &blim.weights(self.point)[block * V * LANES..];
+        let prior = Block::from_fn(simd, |lane| {
+            let weight = weights.get(lane).copied().unwrap_or(0.0);
+            if LOGS {
+                weight.ln()
             } else {
                 weight * 2f64.powi(HEADROOM)
-            };
-        }
-        let prior = Block::from_array(simd, if LOGS { prior.map(f64::ln) } else { prior });
+            }
+        });
         Tables {
             prior,
             factors: &self.factors,
@@ -207,22 +226,25 @@ impl<'a, S: Simd, const LOGS: bool> Joint<'a, S, LOGS> {
 }
 
 #[inline(always)]
-fn multiply<S: Simd, const LOGS: bool>(a: Block<S>, b: Block<S>) -> Block<S> {
+fn multiply<S: Simd, const V: usize, const LOGS: bool>(
+    a: Block<S, V>,
+    b: Block<S, V>,
+) -> Block<S, V> {
     if LOGS { a.plus(b) } else { a.times(b) }
 }
 
-pub struct Tables<'a, S: Simd, const LOGS: bool> {
-    prior: Block<S>,
-    factors: &'a [Block<S>],
+pub struct Tables<'a, S: Simd, const V: usize, const LOGS: bool> {
+    prior: Block<S, V>,
+    factors: &'a [Block<S, V>],
     peaks: &'a [f64],
 }
 
-impl<S: Simd, const LOGS: bool> Tables<'_, S, LOGS> {
+impl<S: Simd, const V: usize, const LOGS: bool> Tables<'_, S, V, LOGS> {
     #[inline(always)]
-    fn product(&self, factors: &[u32]) -> Block<S> {
+    fn product(&self, factors: &[u32]) -> Block<S, V> {
         let mut product = self.prior;
         for &factor in factors {
-            product = multiply::<S, LOGS>(product, self.factors[factor as usize]);
+            product = multiply::<S, V, LOGS>(product, self.factors[factor as usize]);
         }
         product
     }
@@ -238,13 +260,13 @@ impl<S: Simd, const LOGS: bool> Tables<'_, S, LOGS> {
 
     /// The pattern's joint probability with each state of the block, up to the pattern's scale.
     #[inline(always)]
-    pub fn joint(&self, pattern: usize, factors: &[u32]) -> Block<S> {
+    pub fn joint(&self, pattern: usize, factors: &[u32]) -> Block<S, V> {
         let product = self.product(factors);
         if LOGS {
-            let terms = product
-                .to_array()
-                .map(|term| (term - self.peaks[pattern]).exp());
-            Block::from_array(product.simd(), terms)
+            let terms = product.to_array();
+            Block::from_fn(product.simd(), |lane| {
+                (terms[lane] - self.peaks[pattern]).exp()
+            })
         } else {
             product
         }

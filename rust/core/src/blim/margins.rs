@@ -1,5 +1,6 @@
 //! The one- and two-item margins, which stay well filled however rare whole patterns are.
 
+use super::block::LANES;
 use super::{Blim, Patterns};
 use crate::sets::members;
 use crate::{Result, Watch, simd};
@@ -34,16 +35,29 @@ pub struct Misfit {
     pub worst_item: f64,
 }
 
-/// Adds `weight * row[item]` times `columns` to each row, from the diagonal on.
+/// Adds a multiple of `columns`, which are padded to whole vectors, to each of some rows.
 #[inline(always)]
 fn add_outer(matrix: &mut [f64], rows: impl Iterator<Item = (usize, f64)>, columns: &[f64]) {
-    let items = columns.len();
+    let vectors = columns.as_chunks::<LANES>().0;
     for (item, weight) in rows {
-        let row = &mut matrix[item * items..][item..items];
-        for (cell, value) in row.iter_mut().zip(&columns[item..]) {
-            *cell += weight * value;
+        let row = matrix[item * columns.len()..][..columns.len()]
+            .as_chunks_mut::<LANES>()
+            .0;
+        for (cells, values) in row.iter_mut().zip(vectors).skip(item / LANES) {
+            *cells = std::array::from_fn(|lane| cells[lane] + weight * values[lane]);
         }
     }
+}
+
+/// Without the padding of its rows, and with zeros below the diagonal.
+fn square(mut matrix: Vec<f64>, items: usize) -> Vec<f64> {
+    let width = matrix.len() / items;
+    for item in 0..items {
+        matrix.copy_within(item * width..item * width + items, item * items);
+        matrix[item * items..][..item].fill(0.0);
+    }
+    matrix.truncate(items * items);
+    matrix
 }
 
 impl Margins {
@@ -56,11 +70,12 @@ impl Margins {
     #[inline(always)]
     fn count(blim: &Blim, point: &[f64], patterns: &Patterns, watch: &Watch) -> Result<Self> {
         let items = blim.items.len();
-        let zeros = || vec![0.0; items * items];
+        let width = items.next_multiple_of(LANES);
+        let zeros = || vec![0.0; items * width];
         let (mut students, mut observed, mut expected) = (zeros(), zeros(), zeros());
         // Among those who answered both, the right answers to the row's item and to the column's.
         let (mut row_right, mut column_right) = (zeros(), zeros());
-        let (mut values, mut totals) = (vec![0.0; items], vec![0.0; items]);
+        let (mut values, mut totals) = (vec![0.0; width], vec![0.0; width]);
         for (booklet, size) in patterns.booklets() {
             totals.fill(0.0);
             for pattern in booklet.clone() {
@@ -98,17 +113,26 @@ impl Margins {
         }
 
         let mut chances = vec![0.0; items];
-        for (state, &weight) in blim.weights(point).iter().enumerate() {
+        let mut weights: Vec<_> = blim.weights(point).iter().copied().enumerate().collect();
+        weights.retain(|(_, weight)| *weight > 1e-14);
+        for (state, weight) in weights {
             watch.check()?;
             for (item, (value, chance)) in values.iter_mut().zip(&mut chances).enumerate() {
                 *value = blim.chance(point, state, item, true);
                 *chance += weight * *value;
             }
-            let rows = values.iter().map(|value| weight * value).enumerate();
+            let rows = values[..items]
+                .iter()
+                .map(|value| weight * value)
+                .enumerate();
             add_outer(&mut expected, rows, &values);
         }
 
-        let (mut residuals, mut correlations) = (zeros(), zeros());
+        let [students, observed, mut expected, row_right, column_right] =
+            [students, observed, expected, row_right, column_right]
+                .map(|matrix| square(matrix, items));
+        let (mut residuals, mut correlations) =
+            (vec![0.0; items * items], vec![0.0; items * items]);
         let variance = |item: usize| (chances[item] * (1.0 - chances[item])).max(1e-6);
         let mut noise = 0.0;
         for first in 0..items {

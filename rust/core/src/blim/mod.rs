@@ -39,7 +39,7 @@ pub(crate) use posteriors::{Share, posteriors};
 pub use prepared::Prepared;
 pub use simulate::{Design, Refit, Simulator, refit};
 
-use block::BLOCK;
+use block::{LANES, MOST_STATES};
 
 use crate::rates::{Order, Pair};
 use crate::sets::{Sets, has, members};
@@ -60,6 +60,7 @@ pub struct Blim {
     pub states: Sets,
     pub items: Vec<Pair>,
     pub partials: Vec<Partial>,
+    /// Per 16 states and item, a bit for each state that holds the item.
     holders: Vec<u16>,
     /// Per item with partial chances, each state's rate, in whole blocks; empty for the others.
     slots: Vec<Vec<u32>>,
@@ -67,10 +68,10 @@ pub struct Blim {
 
 impl Blim {
     pub fn new(states: Sets, items: Vec<Pair>) -> Self {
-        let mut holders = vec![0; states.len().div_ceil(BLOCK) * items.len()];
+        let mut holders = vec![0; states.len().div_ceil(MOST_STATES) * items.len()];
         for (state, set) in states.iter().enumerate() {
             for item in members(set) {
-                holders[state / BLOCK * items.len() + item] |= 1 << (state % BLOCK);
+                holders[state / MOST_STATES * items.len() + item] |= 1 << (state % MOST_STATES);
             }
         }
         Self {
@@ -100,7 +101,7 @@ impl Blim {
                 as u32
         };
         self.slots[item] = held.iter().map(slot).collect();
-        self.slots[item].resize(held.len().next_multiple_of(BLOCK), guess as u32);
+        self.slots[item].resize(held.len().next_multiple_of(MOST_STATES), guess as u32);
         self.partials
             .extend(kinds.iter().zip(first_slot..).map(|(&held, slot)| Partial {
                 slot,
@@ -171,14 +172,32 @@ impl Blim {
         Self::new(states, items.collect())
     }
 
-    fn blocks(&self) -> usize {
-        self.holders.len() / self.items.len()
+    /// The same model on some of its states.
+    fn narrowed(&self, kept: &[usize]) -> Self {
+        let of_item = |slots: &Vec<u32>| {
+            let padded = kept
+                .iter()
+                .cycle()
+                .take(kept.len().next_multiple_of(MOST_STATES));
+            padded
+                .filter_map(|&state| slots.get(state).copied())
+                .collect()
+        };
+        Self {
+            slots: self.slots.iter().map(of_item).collect(),
+            ..Self::new(self.states.select(kept.iter().copied()), self.items.clone())
+        }
     }
 
-    /// Per item, one bit for each state of the block that holds it.
+    fn blocks<const V: usize>(&self) -> usize {
+        self.states.len().div_ceil(V * LANES)
+    }
+
+    /// One bit for each state of the block that holds the item.
     #[inline(always)]
-    fn holders(&self, block: usize) -> &[u16] {
-        &self.holders[block * self.items.len()..][..self.items.len()]
+    fn holders<const V: usize>(&self, block: usize, item: usize) -> u16 {
+        let first = block * V * LANES;
+        self.holders[first / MOST_STATES * self.items.len() + item] >> (first % MOST_STATES)
     }
 
     fn weights<'a>(&self, point: &'a [f64]) -> &'a [f64] {

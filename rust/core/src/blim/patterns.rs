@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::products::{Products, Symbol};
-use crate::sets::{Distinct, Set, Sets, has, members, same, size, words_for};
+use crate::products::{Factor, Products, Symbol, Terms};
+use crate::sets::{Distinct, Set, Sets, has, same, size, words_for};
 use crate::{Answer, NO_ANSWER};
 
 /// Each pattern is the set of items answered, followed by the set answered rightly.
@@ -77,10 +77,24 @@ impl Patterns {
     /// The patterns that count, in an order that depends on nothing but the patterns, in which
     /// those with the same answered items are neighbours.
     pub fn sorted(&self) -> Self {
-        let mut order: Vec<usize> = (0..self.len())
+        // The last items lead, as neighbours with the same last factor share it.
+        let key = |index: usize| {
+            let (seen, right) = self.get(index);
+            (
+                u128::from(seen[0]) << 64 | u128::from(right[right.len() - 1]),
+                index,
+            )
+        };
+        let mut keys: Vec<_> = (0..self.len())
             .filter(|&at| self.weights[at] > 0.0)
+            .map(key)
             .collect();
-        order.sort_unstable_by_key(|&index| self.sets.get(index));
+        if self.items <= 64 {
+            keys.sort_unstable_by_key(|(key, _)| *key);
+        } else {
+            keys.sort_unstable_by_key(|&(key, index)| (self.get(index).0, key, self.get(index).1));
+        }
+        let order: Vec<usize> = keys.into_iter().map(|(_, index)| index).collect();
         Self {
             items: self.items,
             weights: order.iter().map(|&index| self.weights[index]).collect(),
@@ -138,21 +152,14 @@ impl Patterns {
     pub(super) fn products(&self, shard: Range<usize>) -> Products {
         let answered: usize = shard.clone().map(|index| size(self.get(index).0)).sum();
         let span = self.factor_span(shard.len(), answered);
-        let factor_of: Vec<usize> = (0..self.items).map(|item| item / span).collect();
-        let mut symbols = Vec::with_capacity(answered);
-        let mut bounds = vec![0];
-        for index in shard.clone() {
+        let of_pattern = |index: usize| {
             let (seen, right) = self.get(index);
-            members(seen).for_each(|item| {
-                symbols.push((2 * item) as Symbol + Symbol::from(has(right, item)));
+            let stretches = (0..self.items).step_by(span).filter_map(move |first| {
+                Stretch::new(first, bits(seen, first, span), bits(right, first, span))
             });
-            bounds.push(symbols.len());
-        }
-        let together = |a: &Symbol, b: &Symbol| factor_of[unpack(*a).0] == factor_of[unpack(*b).0];
-        let factors = bounds
-            .windows(2)
-            .map(|span| symbols[span[0]..span[1]].chunk_by(together));
-        Products::new(factors.zip(self.weights[shard].iter().copied()))
+            (stretches, self.weights[index])
+        };
+        Products::new(shard.map(of_pattern))
     }
 
     /// The items per factor that should cost least: longer ones mean fewer steps per pattern, but
@@ -172,6 +179,42 @@ impl Patterns {
         (1..=12)
             .min_by(|a, b| cost(a).total_cmp(&cost(b)))
             .unwrap_or(1)
+    }
+}
+
+/// So many bits of a set, from `first` on.
+fn bits(set: &Set, first: usize, count: usize) -> u64 {
+    let words = u128::from(set[first / 64])
+        | u128::from(set.get(first / 64 + 1).copied().unwrap_or(0)) << 64;
+    (words >> (first % 64)) as u64 & ((1 << count) - 1)
+}
+
+/// Answers to neighbouring items: the first that is answered, then 16 bits each for those that are
+/// answered from there on, and for those that are right.
+#[derive(Clone, Copy, Hash, PartialEq, Eq)]
+struct Stretch(u64);
+
+impl Stretch {
+    fn new(first: usize, seen: u64, right: u64) -> Option<Self> {
+        let skipped = seen.trailing_zeros();
+        (seen != 0).then(|| {
+            Self(
+                (first as u64 + u64::from(skipped)) << 32
+                    | seen >> skipped << 16
+                    | right >> skipped,
+            )
+        })
+    }
+}
+
+impl Terms for Stretch {
+    fn halves(self) -> Factor<Self> {
+        let (first, seen, right) = (self.0 >> 32, self.0 >> 16 & 0xFFFF, self.0 & 0xFFFF);
+        let low = (1 << (seen.ilog2() + 1).div_ceil(2)) - 1;
+        match [low, !low].map(|mask| Self::new(first as usize, seen & mask, right & mask)) {
+            [Some(first), Some(second)] => Factor::Pair(first, second),
+            _ => Factor::Single(2 * first + right),
+        }
     }
 }
 

@@ -138,6 +138,18 @@ impl<M: Model> Model for Mixture<'_, M> {
         1
     }
 
+    fn narrowed(&self, kept: &[usize]) -> Option<Self> {
+        let only = self
+            .population
+            .is_plain()
+            .then(|| self.groups[0].narrowed(kept))??;
+        Some(Self {
+            population: self.population,
+            groups: vec![only],
+            shares: vec![1.0],
+        })
+    }
+
     fn expect(&self, _: usize, evaluations: &mut [Evaluation], watch: &Watch) -> Result<()> {
         if self.population.is_plain() {
             return em::expect(&self.groups[0], evaluations, watch);

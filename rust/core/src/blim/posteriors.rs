@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::block::{BLOCK, Block};
+use super::block::{Block, LANES};
 use super::joint::{Joint, Marginals, Sweep, sweep};
 use super::{Blim, Prepared};
 use crate::{Result, Watch};
@@ -48,14 +48,14 @@ pub fn posteriors(
 
 impl Sweep for Listing<'_> {
     #[inline(always)]
-    fn visit<S: Simd, const LOGS: bool>(
+    fn visit<S: Simd, const V: usize, const LOGS: bool>(
         self,
-        mut joint: Joint<S, LOGS>,
+        mut joint: Joint<S, V, LOGS>,
         marginals: Marginals,
         watch: &Watch,
     ) -> Result<()> {
         let (simd, products) = (joint.simd, joint.products);
-        for (block, lists) in self.by_state.chunks_mut(BLOCK).enumerate() {
+        for (block, lists) in self.by_state.chunks_mut(V * LANES).enumerate() {
             watch.check()?;
             let tables = joint.tables(block);
             for (at, factors) in products.iter().enumerate() {

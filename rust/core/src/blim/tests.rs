@@ -88,10 +88,8 @@ fn the_e_step_equals_a_scalar_loop() {
     cases(|case @ Case { blim, point, data }| {
         let mut evaluations = [Evaluation::new(point.clone(), 2 * blim.items.len())];
         let mut expected = evaluations[0].tally.clone();
-        let model = Likelihood {
-            blim,
-            shards: &data.shards(blim.states.len()),
-        };
+        let shards = data.shards(blim.states.len());
+        let model = Likelihood::new(blim, &shards);
         em::expect(&model, &mut evaluations, &Watch::default()).unwrap();
         for (pattern, weight) in data.patterns.weights.iter().enumerate() {
             let ((seen, right), (probability, posterior)) =

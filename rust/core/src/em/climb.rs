@@ -15,11 +15,17 @@ const KEEP: f64 = 0.1;
 /// A failed leap is cut by this factor, for as long as it then still beats the EM step.
 const SHORTEN: f64 = 0.3;
 
+/// Starts that come this close, in every root coordinate, end at one maximum.
+const SAME_BASIN: f64 = 0.02;
+
+/// The share of its distance behind the best start that a start may leave on the table.
+const SLACK: f64 = 1e-3;
+
 /// The most that rounding can lower the objective by, as a share of it.
 const ROUNDING: f64 = 1e-9;
 
 /// No state dies outright, because EM could never bring it back.
-const LEAST_WEIGHT: f64 = 1e-15;
+pub const LEAST_WEIGHT: f64 = 1e-15;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Trial {
@@ -35,6 +41,7 @@ pub struct Climb<'a> {
     stopping: Stopping,
     best: Evaluation,
     objective: f64,
+    highest: f64,
     iterations: usize,
     trial: Trial,
     /// Accepted steps in a row that gained, and promised, less than the tolerance.
@@ -81,6 +88,7 @@ impl<'a> Climb<'a> {
             stopping,
             best: start.clone(),
             objective: f64::NEG_INFINITY,
+            highest: f64::MIN,
             iterations: 0,
             trial: Trial::Em,
             quiet: 0,
@@ -99,6 +107,32 @@ impl<'a> Climb<'a> {
         }
     }
 
+    /// Goes on from `start`, whose coordinates had these places, if any.
+    pub fn resumed(&self, start: &Evaluation, places: &[Option<usize>]) -> Self {
+        Self {
+            iterations: self.iterations,
+            curvature: self.curvature.moved(places),
+            // As after a revival, the step that led here says nothing of the curvature.
+            trial: Trial::Revival,
+            ..Self::new(self.rules, self.stopping, start)
+        }
+    }
+
+    pub fn best(&self) -> &Evaluation {
+        &self.best
+    }
+
+    pub fn objective(&self) -> f64 {
+        self.objective
+    }
+
+    /// Whether it is on its way to where `leader` is going.
+    pub fn follows(&self, leader: &Self) -> bool {
+        leader.objective >= self.objective
+            && (self.position.iter().zip(&leader.position))
+                .all(|(own, other)| (own - other).abs() < SAME_BASIN)
+    }
+
     pub fn finish(self, stop: Stop) -> Estimate {
         Estimate {
             evaluation: self.best,
@@ -109,7 +143,16 @@ impl<'a> Climb<'a> {
     }
 
     /// Takes the E-step at the last trial point, and leaves the next trial point in `evaluation`.
-    pub fn advance(&mut self, evaluation: &mut Evaluation) -> Option<Stop> {
+    ///
+    /// Far behind the `highest` of other starts, it need not find its own maximum exactly.
+    pub fn advance(&mut self, evaluation: &mut Evaluation, highest: f64) -> Option<Stop> {
+        self.highest = highest;
+        // Dispatching lets the compiler use this processor's vectors.
+        fearless_simd::dispatch!(crate::simd::level(), _simd => self.take(evaluation))
+    }
+
+    #[inline(always)]
+    fn take(&mut self, evaluation: &mut Evaluation) -> Option<Stop> {
         self.iterations += 1;
         let objective = evaluation.tally.log_likelihood + self.rules.log_prior(&evaluation.point);
         if self.iterations == 1 && !objective.is_finite() {
@@ -139,11 +182,15 @@ impl<'a> Climb<'a> {
         (self.iterations >= self.stopping.max_iterations).then_some(Stop::IterationLimit)
     }
 
-    /// The tolerance, or the rounding error of the objective if that is more.
+    /// The tolerance, or the slack or the rounding error of the objective if that is more.
     fn negligible(&self) -> f64 {
-        self.stopping.tolerance.max(1e-14 * self.objective.abs())
+        self.stopping
+            .tolerance
+            .max(SLACK * (self.highest - self.objective))
+            .max(1e-14 * self.objective.abs())
     }
 
+    #[inline(always)]
     fn after_success(&mut self, gain: f64) -> Option<Trial> {
         let em_promise = self.survey();
         self.direction.copy_from_slice(&self.slope);
@@ -204,6 +251,7 @@ impl<'a> Climb<'a> {
 
     /// Takes the M-step from the best point, learns from the step that led there, and returns
     /// about twice the gain that EM is sure of.
+    #[inline(always)]
     fn survey(&mut self) -> f64 {
         let Evaluation { point, tally } = &self.best;
         let rates = self.rules.rates.len();
@@ -219,25 +267,35 @@ impl<'a> Climb<'a> {
             *weight = (count / students).max(LEAST_WEIGHT);
         }
 
-        let mut em_promise = 0.0;
-        for (index, &value) in point.iter().enumerate() {
-            let (here, there, stretch) = if index < rates {
-                let (here, stretch) = to_root(value);
-                (here, to_root(self.image[index]).0, stretch)
-            } else {
-                (value.sqrt(), self.image[index].sqrt(), 1.0)
-            };
-            let information = 4.0 * stretch * self.evidence[index];
-            let slope = information * (there - here);
-            em_promise += slope * (there - here);
-            self.last_step[index] = here - std::mem::replace(&mut self.position[index], here);
-            self.fall[index] = std::mem::replace(&mut self.slope[index], slope) - slope;
-            self.inverse_information[index] = if slope == 0.0 {
+        // One simple loop for each step, so that each runs in vectors.
+        let size = point.len();
+        let (position, step) = (&mut self.position[..size], &mut self.last_step[..size]);
+        let (slope, fall) = (&mut self.slope[..size], &mut self.fall[..size]);
+        let (inverse, em_step) = (
+            &mut self.inverse_information[..size],
+            &mut self.direction[..size],
+        );
+        step.copy_from_slice(position);
+        let (image, evidence) = (&self.image[..size], &self.evidence[..size]);
+        for at in 0..rates.min(size) {
+            (position[at], inverse[at]) = to_root(point[at]);
+            em_step[at] = to_root(image[at]).0;
+        }
+        for at in rates..size {
+            (position[at], inverse[at], em_step[at]) = (point[at].sqrt(), 1.0, image[at].sqrt());
+        }
+        for at in 0..size {
+            let information = 4.0 * inverse[at] * evidence[at];
+            em_step[at] -= position[at];
+            let now = information * em_step[at];
+            (step[at], fall[at], slope[at]) = (position[at] - step[at], slope[at] - now, now);
+            inverse[at] = if now == 0.0 {
                 0.0
             } else {
                 1.0 / information.max(1e-100)
             };
         }
+        let em_promise = dot(slope, em_step);
         if self.iterations > 1 && self.trial != Trial::Revival {
             let is_concave =
                 self.curvature

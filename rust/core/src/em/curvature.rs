@@ -52,6 +52,36 @@ impl Curvature {
         }
     }
 
+    /// For other coordinates, each of which is one of these or is new.
+    pub fn moved(&self, places: &[Option<usize>]) -> Self {
+        let mut moved = Self::new(places.len(), self.least_stretch);
+        let ones = vec![1.0; places.len()];
+        for slot in self.slots() {
+            let [step, fall] = <[_; 2]>::from(self.pair(slot)).map(|old| {
+                places
+                    .iter()
+                    .map(|place| place.map_or(0.0, |at| old[at]))
+                    .collect::<Vec<_>>()
+            });
+            moved.learn(&step, &fall, &ones);
+        }
+        Self {
+            stretch: self.stretch,
+            ..moved
+        }
+    }
+
+    /// From the oldest to the newest.
+    #[inline(always)]
+    fn slots(&self) -> impl DoubleEndedIterator<Item = usize> {
+        (self.remembered.saturating_sub(self.memory)..self.remembered).map(|age| age % self.memory)
+    }
+
+    #[inline(always)]
+    fn pair(&self, slot: usize) -> (&[f64], &[f64]) {
+        self.pairs[2 * slot * self.dimension..][..2 * self.dimension].split_at(self.dimension)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.remembered == 0
     }
@@ -86,22 +116,17 @@ impl Curvature {
     /// Turns a slope into the step to the maximum of the remembered quadratic.
     #[inline(always)]
     pub fn solve(&self, slope: &mut [f64], inverse_information: &[f64]) {
-        let slots = (self.remembered.saturating_sub(self.memory)..self.remembered)
-            .map(|age| age % self.memory);
-        let pair = |slot: usize| {
-            self.pairs[2 * slot * self.dimension..][..2 * self.dimension].split_at(self.dimension)
-        };
         let mut shares = [0.0; MEMORY];
-        for slot in slots.clone().rev() {
-            let (step, fall) = pair(slot);
+        for slot in self.slots().rev() {
+            let (step, fall) = self.pair(slot);
             shares[slot] = self.inverse_products[slot] * dot(step, slope);
             add_multiple(slope, -shares[slot], fall);
         }
         for (value, inverse_information) in slope.iter_mut().zip(inverse_information) {
             *value *= inverse_information * self.stretch;
         }
-        for slot in slots {
-            let (step, fall) = pair(slot);
+        for slot in self.slots() {
+            let (step, fall) = self.pair(slot);
             let correction = shares[slot] - self.inverse_products[slot] * dot(fall, slope);
             add_multiple(slope, correction, step);
         }

@@ -6,8 +6,11 @@
 mod climb;
 mod curvature;
 mod gradient;
+mod narrowing;
 #[cfg(test)]
 mod tests;
+
+use std::ops::Range;
 
 use rayon::prelude::*;
 
@@ -66,11 +69,16 @@ impl Evaluation {
 }
 
 /// Data, cut into shards by their size alone, with the E-step over one shard.
-pub trait Model: Sync {
+pub trait Model: Sync + Sized {
     /// How many starts climb side by side, for a kernel that holds one in each vector lane.
     const SIDE_BY_SIDE: usize = 1;
 
     fn shards(&self) -> usize;
+
+    /// The same model with only these of its weights, if it can be had.
+    fn narrowed(&self, _kept: &[usize]) -> Option<Self> {
+        None
+    }
 
     /// Adds the shard's expected counts and log-likelihood to each evaluation's tally.
     fn expect(&self, shard: usize, evaluations: &mut [Evaluation], watch: &Watch) -> Result<()>;
@@ -157,6 +165,10 @@ pub struct Maximum {
 const NOT_REJECTED: f64 = 1.92;
 const SAME_MAXIMUM: f64 = 0.005;
 
+fn highest_of(estimates: &[Estimate]) -> f64 {
+    (estimates.iter().map(|estimate| estimate.objective)).fold(f64::MIN, f64::max)
+}
+
 /// Climbs from `starts` points, made as they are needed, and keeps the highest.
 pub fn fit<M: Model>(
     model: &M,
@@ -166,24 +178,50 @@ pub fn fit<M: Model>(
     stopping: Stopping,
     watch: &Watch,
 ) -> Result<Maximum> {
-    let climb_group = |first: usize| {
-        let points = (first..starts.min(first + M::SIDE_BY_SIDE)).map(&start);
-        climb_together(model, rules, points, stopping, watch)
+    fit_warily(model, rules, (starts, 0), start, stopping, watch)
+}
+
+/// The same, with `more` starts if the first ones end at different maxima.
+pub fn fit_warily<M: Model>(
+    model: &M,
+    rules: &Rules,
+    (starts, more): (usize, usize),
+    start: impl Fn(usize) -> Vec<f64> + Sync,
+    stopping: Stopping,
+    watch: &Watch,
+) -> Result<Maximum> {
+    let climb_group = |numbers: Range<usize>, known: f64| {
+        let mut points: Vec<_> = numbers.map(&start).collect();
+        if points.len() == 1 && points[0].len() >= rules.rates.len() + narrowing::FEWEST {
+            return Ok(vec![narrowing::climb(
+                model,
+                rules,
+                points.remove(0),
+                stopping,
+                watch,
+            )?]);
+        }
+        climb_together(model, rules, points.into_iter(), known, stopping, watch)
     };
     let mut estimates = if starts <= M::SIDE_BY_SIDE {
-        climb_group(0)?
+        climb_group(0..starts, f64::MIN)?
     } else {
         let firsts = (0..starts).into_par_iter().step_by(M::SIDE_BY_SIDE);
-        let groups: Vec<_> = firsts
-            .with_max_len(1)
-            .map(climb_group)
+        let groups: Vec<_> = (firsts.with_max_len(1))
+            .map(|first| climb_group(first..starts.min(first + M::SIDE_BY_SIDE), f64::MIN))
             .collect::<Result<_>>()?;
         groups.into_iter().flatten().collect()
     };
+    if more > 0
+        && (estimates.iter())
+            .any(|each| (each.objective - estimates[0].objective).abs() > SAME_MAXIMUM)
+    {
+        estimates.extend(climb_group(starts..starts + more, highest_of(&estimates))?);
+    }
 
     // Among equals the earliest start wins, so a rate that the data leave open comes from the
     // plausible first start and not from a random one.
-    let highest = (estimates.iter().map(|estimate| estimate.objective)).fold(f64::MIN, f64::max);
+    let highest = highest_of(&estimates);
     let within = |margin: f64| move |estimate: &&Estimate| estimate.objective >= highest - margin;
     let is_best = within(SAME_MAXIMUM.min(10.0 * stopping.tolerance));
     let winner = (estimates.iter().position(|estimate| is_best(&estimate))).unwrap_or(0);
@@ -209,29 +247,54 @@ pub fn fit<M: Model>(
     })
 }
 
+/// `known` is the highest objective that earlier starts reached.
 fn climb_together(
     model: &impl Model,
     rules: &Rules,
     points: impl Iterator<Item = Vec<f64>>,
+    known: f64,
     stopping: Stopping,
     watch: &Watch,
 ) -> Result<Vec<Estimate>> {
     let mut evaluations: Vec<_> = points
         .map(|point| Evaluation::new(point, rules.rates.len()))
         .collect();
-    let mut climbs: Vec<_> = (evaluations.iter().enumerate())
-        .map(|(number, evaluation)| (number, Climb::new(rules, stopping, evaluation)))
+    let mut climbs: Vec<_> = evaluations
+        .iter()
+        .map(|start| Climb::new(rules, stopping, start))
         .collect();
-    let mut estimates = vec![None; evaluations.len()];
-    while !evaluations.is_empty() {
+    // Each lane's start; how each start ended; and the start that it joined, which may be itself.
+    let mut lanes: Vec<usize> = (0..climbs.len()).collect();
+    let (mut stops, mut leaders) = (vec![Stop::Converged; climbs.len()], lanes.clone());
+    while !lanes.is_empty() {
         expect(model, &mut evaluations, watch)?;
-        for lane in (0..evaluations.len()).rev() {
-            if let Some(stop) = climbs[lane].1.advance(&mut evaluations[lane]) {
-                evaluations.swap_remove(lane);
-                let (number, climb) = climbs.swap_remove(lane);
-                estimates[number] = Some(climb.finish(stop));
+        let highest = climbs.iter().map(Climb::objective).fold(known, f64::max);
+        for lane in (0..lanes.len()).rev() {
+            let own = lanes[lane];
+            let leads = |other: &usize, climbs: &[Climb]| {
+                *other != own && leaders[*other] == *other && climbs[own].follows(&climbs[*other])
+            };
+            if let Some(stop) = climbs[own].advance(&mut evaluations[lane], highest) {
+                stops[own] = stop;
+            } else if let Some(leader) = (0..climbs.len()).find(|other| leads(other, &climbs)) {
+                leaders
+                    .iter_mut()
+                    .filter(|follows| **follows == own)
+                    .for_each(|follows| *follows = leader);
+            } else {
+                continue;
             }
+            evaluations.swap_remove(lane);
+            lanes.swap_remove(lane);
         }
     }
-    Ok(estimates.into_iter().flatten().collect())
+    let ends: Vec<_> = climbs
+        .into_iter()
+        .zip(stops)
+        .map(|(climb, stop)| climb.finish(stop))
+        .collect();
+    Ok(leaders
+        .into_iter()
+        .map(|leader| ends[leader].clone())
+        .collect())
 }

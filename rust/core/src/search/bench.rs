@@ -179,10 +179,8 @@ impl<'a> Bench<'a> {
         stopping: Stopping,
         charge: impl Fn(&Tally) -> f64,
     ) -> Result<Trial> {
-        let model = Likelihood {
-            blim: &blim,
-            shards: &self.data.shards(blim.states.len()),
-        };
+        let shards = self.data.shards(blim.states.len());
+        let model = Likelihood::new(&blim, &shards);
         let best = em::fit(
             &model,
             &self.rules,
@@ -213,10 +211,8 @@ impl<'a> Bench<'a> {
         charge: impl Fn(&Tally) -> f64,
     ) -> Result<bool> {
         let (blim, rates) = (Blim::untied(states), 2 * self.items);
-        let model = Likelihood {
-            blim: &blim,
-            shards: &self.data.shards(blim.states.len()),
-        };
+        let shards = self.data.shards(blim.states.len());
+        let model = Likelihood::new(&blim, &shards);
         let (mut step, mut before) = ([Evaluation::new(start, rates)], f64::NEG_INFINITY);
         for _ in 0..AUDITION.0 {
             em::expect(&model, &mut step, self.watch)?;
