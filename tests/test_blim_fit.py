@@ -296,3 +296,15 @@ def test_a_fit_cannot_be_changed(blim_fit):
         blim_fit.g2 = 0
     with pytest.raises(ValueError, match="read-only"):
         blim_fit.point[0] = 0
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_state_that_the_search_left_out_would_gain_by_coming_back(seed):
+    truth = ks.blim.Model(ks.Structure.random(10, 30, seed=seed), slip=0.2, guess=0.2)
+    answers = truth.simulate(150).answers.astype(float)
+    fit = ks.blim.fit(answers, ks.Structure.random(10, 400, seed=99), starts=1)
+    shares = reference.posterior(answers, *reference.parts(fit)).mean(axis=0)
+    is_left_out = fit.probability < 1e-10
+    assert is_left_out.mean() > 0.5
+    assert (shares / fit.probability)[is_left_out].max() <= 1
+    assert fit.log_likelihood == pytest.approx(reference.blim_log_likelihood(answers, fit))

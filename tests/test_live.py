@@ -95,6 +95,12 @@ def test_recommendations_respect_prerequisites_and_come_to_an_end(fit):
     assert step is None
     assert list(dict.fromkeys(seen)) == ["add", "subtract", "multiply"]
     assert tracker.recommend("bo", {"new": ["x"]})[:2] == ("new", "x")
+    assert (
+        tracker.recommend("bo", prerequisites=ks.Structure.from_prerequisites(order)).skill == "add"
+    )
+    for faulty in ([*order, ("multiply", "add")], [("typo", "add"), *order], ("ab", "cd")):
+        with pytest.raises(ks.InputError, match="prerequisites"):
+            tracker.recommend("bo", prerequisites=faulty)
 
 
 def test_a_skill_that_cannot_be_mastered_is_not_recommended_for_ever():
@@ -148,6 +154,9 @@ def test_a_day_without_rows_gives_empty_tables(fit, practice, write, tmp_path):
         for verb in (fit.evaluate, ks.bkt.fit, ks.bkt.fit_individual):
             with pytest.raises(ks.InputError, match="no answers"):
                 verb(ks.read_log(day, allow_empty=True))
+    for name, day in (("empty", practice[:0]), ("full", practice)):
+        fit.predict(day).to_parquet(tmp_path / f"{name}.parquet")
+    assert len(pl.read_parquet(tmp_path / "*.parquet")) == len(practice)
     fit.save(model := tmp_path / "model.json")
     out = tmp_path / "out.csv"
     assert (

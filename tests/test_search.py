@@ -54,7 +54,7 @@ def test_independent_items_give_no_prerequisite(items, students, held_out):
     proposal = ks.blim.propose(search.independent(items, students, 1), held_out=held_out, **QUICK)
     assert proposal.best == "no structure"
     assert proposal.candidates[proposal.best].prerequisites() == []
-    assert "too few to show it" in " ".join(proposal.describe().verdict)
+    assert "students to show it" in " ".join(proposal.describe().verdict)
 
 
 def test_few_students_are_not_called_firm():

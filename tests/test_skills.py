@@ -218,6 +218,22 @@ def test_the_test_of_rules_holds_its_level():
     assert found["true gdina kept"] > 0.9
 
 
+def test_the_test_of_rules_keeps_an_items_ways_and_serves_any_fit():
+    theory = ks.Structure.from_skills(pd.concat([TABLE, TABLE.loc[["c"]].rename({"c": "g"})]))
+    answers = ks.blim.Model(theory, slip=0.1, guess=0.15).simulate(3000)
+    assert ks.blim.fit(answers, theory, starts=2).rule_tests["rule"].tolist() == ["dina"] * 3
+    assert ks.blim.fit(answers, theory.with_rule("dino"), rule="dina", starts=1).structure == theory
+
+
+def test_a_column_of_weights_is_never_taken_for_the_students():
+    answers = answers_under("dina", 50).reset_index(drop=True).assign(w=np.linspace(0.5, 2, 50))
+    assert (
+        ks.blim.fit(answers, THEORY, weight="w")
+        .diagnose(answers)
+        .skills.index.equals(answers.index)
+    )
+
+
 def test_an_undecided_skill_is_named_and_its_interval_takes_in_the_doubt():
     fit = ks.blim.fit(
         answers_under("dina")[list("adghi")], ks.Structure.from_skills(TABLE.loc[list("adghi")])

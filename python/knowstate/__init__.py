@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from knowstate.data.logs.reading import read_log
     from knowstate.data.responses.reading import read_responses
     from knowstate.data.responses.responses import Responses
+    from knowstate.data.structures.order import outline_after as outline_after
     from knowstate.data.structures.reading import read_structure
     from knowstate.data.structures.structure import Structure
     from knowstate.estimation.rules import Prior
@@ -44,6 +45,7 @@ _HOMES = {
     "Responses": "data.responses.responses",
     "Structure": "data.structures.structure",
     "load": "loading",
+    "outline_after": "data.structures.order",
     "read_log": "data.logs.reading",
     "read_responses": "data.responses.reading",
     "read_structure": "data.structures.reading",

@@ -14,6 +14,7 @@ MOST = {
     "skills": 1_000_000,
     "rows": 1_000_000_000,
     "students to simulate": 100_000_000,
+    "rows of practice to simulate": 50_000_000,
     "groups": 200,
     "starts": 10_000,
     "replicates": 1_000_000,

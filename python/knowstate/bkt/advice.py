@@ -8,6 +8,7 @@ import pandas as pd
 from knowstate.base import limits
 from knowstate.base.errors import InputError
 from knowstate.base.labels import Array, positions
+from knowstate.bkt.live import NEAR_CEILING
 from knowstate.bkt.parameters import Parameters
 from knowstate.bkt.rates import INITIAL
 from knowstate.bkt.thresholds import LONG
@@ -130,7 +131,15 @@ class Advising(Parameters):
             positions(log.skill.labels, self.rates.skills)
         ]
         promise = np.tile(initial.astype(np.float32), (len(status), 1))
-        promise[cells] = np.where(status[cells] == Status.LEARNING, 1 + found["mastery"], -1)
+        ceilings = np.append(self._after_runs[1], 1)[positions(log.skill.labels, self.rates.skills)]
+        can_gain = (
+            (found["mastery"] < ceilings[cells[1]] - NEAR_CEILING)
+            | (ceilings[cells[1]] >= threshold)
+            | (recent < 1)
+        )
+        promise[cells] = np.where(
+            (status[cells] == Status.LEARNING) & can_gain, 1 + found["mastery"], -1
+        )
         next_skill = np.where(promise.max(axis=1) < 0, -1, promise.argmax(axis=1))
         notes = tuple(reading_notes((), log.dropped))
         return ClassReport(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from knowstate.base.errors import InputError, Option, counted, listing
+from knowstate.base.errors import InputError, Option, listing
 from knowstate.bkt.evaluation import Evaluation
 from knowstate.bkt.validation import cross_validate
 from knowstate.data.logs.reading import read_skill_models
@@ -89,7 +89,7 @@ def compare(log: Source, options: CompareOptions) -> Comparison:
     logs = read_skill_models(log, options.models, LogOptions.of(options))
     if len(logs) < 2:
         raise InputError(
-            f"a comparison needs two skill models, and there is {counted(len(logs), 'model')}; "
+            f"a comparison needs two skill models, not {len(logs)}; "
             "name the columns of skills with ",
             Option("models"),
         )

@@ -316,7 +316,8 @@ class Evaluation(Reportable):
         10 practices.
         """
         wanted = sorted({limits.number("a threshold", each) for each in listed(thresholds)})
-        return Practice(self.log, self.forecasts).by_threshold(wanted or THRESHOLDS)
+        limits.whole("the number of thresholds", len(wanted), 1, 1000)
+        return Practice(self.log, self.forecasts).by_threshold(wanted)
 
     def mastery_by_skill(self, threshold: float = 0.95) -> pd.DataFrame:
         """The columns of `thresholds`, for one threshold and each skill."""

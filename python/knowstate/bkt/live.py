@@ -10,6 +10,8 @@ from knowstate.base import limits
 from knowstate.base.errors import InputError, counted, listing
 from knowstate.base.labels import listed, text_of
 from knowstate.bkt.parameters import Parameters
+from knowstate.data.structures.building import Pairs, checked_pairs
+from knowstate.data.structures.structure import Structure
 from knowstate.output import schema
 from knowstate.output.saving import Saveable
 
@@ -80,7 +82,7 @@ class Live(Saveable, Generic[Tracked]):
         """
         if not isinstance(model, Parameters) or model._is_individual != self.model._is_individual:
             raise InputError(
-                f"a tracker cannot switch from a {type(self.model).__name__} to a "
+                f"a tracker cannot switch from {type(self.model).__name__} to "
                 f"{type(model).__name__}, "
                 "as their states differ; start a tracker of the new model from the log"
             )
@@ -95,13 +97,13 @@ class Live(Saveable, Generic[Tracked]):
         *,
         target: float = 0.7,
         threshold: float = 0.95,
-        prerequisites: Iterable[tuple[object, object]] = (),
+        prerequisites: Pairs | Structure = (),
         **given: object,
     ) -> Recommendation | None:
         """The skill to practise next, and its item whose chance of success is nearest `target`.
 
         Of the skills not yet mastered whose (before, after) `prerequisites` are, it takes the one
-        nearest mastery, and a begun one first. None if there is none.
+        nearest mastery, and a begun one first. None once all are mastered.
 
         `among` lists the skills on offer, or maps each to its items; by default they are the
         model's. Other keywords are those of `p_correct`.
@@ -120,11 +122,21 @@ class Live(Saveable, Generic[Tracked]):
             ceiling = curriculum.ceilings.get(skill, 1) if skill in begun else 1
             return level(skill) < (threshold if ceiling >= threshold else ceiling - NEAR_CEILING)
 
-        waiting = {text_of(after) for before, after in prerequisites if is_open(text_of(before))}
+        pairs = (
+            prerequisites.prerequisites()
+            if isinstance(prerequisites, Structure)
+            else checked_pairs(prerequisites)
+        )
+        waiting = {text_of(after): before for before, after in pairs if is_open(text_of(before))}
         for skills in (offered.keys() & begun, offered):
             if ready := [skill for skill in skills if skill not in waiting and is_open(skill)]:
                 break
         else:
+            if awaited := [waiting[skill] for skill in offered if is_open(skill)]:
+                raise InputError(
+                    f"every skill that is left waits for {listing(dict.fromkeys(awaited))}; offer "
+                    "those, or mend the prerequisites if they run in a circle"
+                )
             return None
         skill = max(sorted(ready), key=level)
         items = (

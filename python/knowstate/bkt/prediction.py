@@ -122,9 +122,15 @@ def design_for(rates: Rates, design: Source, students: int | None, practices: in
         len(rates.skills),
         limits.whole("practices", 10 if practices is None else practices),
     )
-    limits.within("numbers in one result", 4.0 * np.prod(shape, dtype=float))
-    student, skill, _ = np.indices(shape, np.int32).reshape(3, -1)
-    return pd.DataFrame({"student": student, "skill": rates.skills[skill], "correct": 1})
+    limits.within(
+        "rows of practice to simulate",
+        np.prod(shape, dtype=float),
+        "; simulate fewer at a time, each with a seed of its own",
+    )
+    student = np.arange(shape[0], dtype=np.int32).repeat(shape[1] * shape[2])
+    skill = np.tile(np.arange(shape[1], dtype=np.int32).repeat(shape[2]), shape[0])
+    columns = {"student": student, "skill": pd.Categorical.from_codes(skill, rates.skills)}
+    return pd.DataFrame(columns | {"correct": np.ones(len(skill), np.int8)}, copy=False)
 
 
 def mastery_table(

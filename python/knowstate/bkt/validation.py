@@ -12,6 +12,7 @@ from knowstate.bkt.evaluation import Evaluation, evaluate
 from knowstate.bkt.fitting import fit_log, rules_for
 from knowstate.bkt.individual.fitting import fit_individual_log
 from knowstate.bkt.prediction import Application, Forecasts
+from knowstate.bkt.rates import PARTS
 from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
 from knowstate.estimation import parallel
@@ -47,7 +48,17 @@ def cross_validate(log: Source, options: ValidationOptions) -> Evaluation:
             f"{folds} folds need as many students, but the log has {len(log.student.labels)}"
         )
     fold_of_row = log.shuffled_students(options.seed) % folds
-    tasks = [partial(_predict_fold, log, fold_of_row == fold, fitting) for fold in range(folds)]
+    columns = {
+        getattr(options, part.option): part.option
+        for part in PARTS
+        if getattr(options, part.option)
+    }
+    sent = (
+        log.portable(columns | dict.fromkeys(options.features or (), "features"))
+        if options.executor
+        else log
+    )
+    tasks = [partial(_predict_fold, sent, fold_of_row == fold, fitting) for fold in range(folds)]
     forecasts = Forecasts(np.empty((len(log), 2)), *np.empty((2, len(log))))
     unseen = Counter[str]()
     for fold, (own, fell_back) in enumerate(parallel.gather(tasks, options)):

@@ -249,6 +249,14 @@ class Diagnosis(Result):
                     "other values fit as well, however many students there are. Add items, or fix "
                     "or tie the unidentified rates."
                 )
+        known, groups = self.model.population.groups, self.responses.groups
+        if known and (
+            groups is None or (groups.look_up(positions(groups.labels, known), -1) < 0).any()
+        ):
+            verdict.append(
+                f"Students who are in none of the groups {listing(known)} are judged against all "
+                "students."
+            )
         if odd := self.responses.index[self.person_fit["p_value"] <= 0.01].tolist():
             verdict.append(
                 f"The answers in {counted(len(odd), 'row')} suit no state well "

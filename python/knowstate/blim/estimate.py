@@ -51,7 +51,8 @@ def _checked_groups(responses: Responses, setup: Procedure) -> tuple[Any, ...]:
         each.weighted_counts @ (each.answers >= 0).any(axis=1) for each in responses.by_group
     ):
         raise InputError(
-            f"{responses.group_column!r} must hold two groups or more, each with some answers; it "
+            f"{responses.group_column!r} must hold two groups or more, each with answers that "
+            "have some weight; it "
             f"has {listing(labels)}"
         )
     return tuple(labels.tolist())
@@ -122,7 +123,8 @@ class Estimate(Parameters, Maximised):
     def items(self) -> pd.DataFrame:
         """Indexed by item: slip, guess, and flags that give reasons for doubt."""
         frame, skills = self._rate_table(), self.structure.skills
-        if skills and skills.table and (skills.table.rules != "dina").any():
+        is_asked = dict(self.setup.settings).get("rule", "None") != "None"
+        if skills and skills.table and (is_asked or (skills.table.rules != "dina").any()):
             frame["rule"] = skills.table.rules
         return frame.assign(flags=flags.join(self._flags))
 

@@ -102,7 +102,7 @@ class Findings(Estimate):
 
     @table
     def rule_tests(self) -> pd.DataFrame:
-        """Per G-DINA item: the p-values of DINA and DINO in its place, and the simplest `rule` that
-        will do.
+        """Per item with several skills: the p-values of DINA and DINO against G-DINA, and the
+        simplest `rule` that will do.
         """
         return test_rules(self)

@@ -29,15 +29,13 @@ def fit(responses: Source, structure: Source, options: FitOptions) -> Fit:
     answers, theory = match(responses, structure, ResponseOptions.of(options))
 
     def under(rule: Any) -> Fit:
-        ruled = (
-            theory if isinstance(rule, str) and rule.lower() == "dina" else theory.with_rule(rule)
-        )
+        is_plain = rule is None or (theory.skills is None and str(rule).lower() == "dina")
+        ruled = theory if is_plain else theory.with_rule(rule)
         return Fit.of(answers, ruled, procedure_for(ruled, options))
 
     if not (isinstance(options.rule, str) and options.rule == "auto"):
         return under(options.rule)
-    general = under("gdina")
-    return under(general.rule_tests["rule"] if general.structure.graded else {})
+    return under(dict.fromkeys(theory.items, "dina") | dict(under("gdina").rule_tests["rule"]))
 
 
 def procedure_for(structure: Structure, options: FitOptions) -> Procedure:

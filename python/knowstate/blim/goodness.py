@@ -24,7 +24,7 @@ def _probabilities(model: Parameters, patterns: Array) -> Array:
 
 def is_sparse(model: Parameters, booklets: Booklets) -> bool:
     """Cochran's rule: no expected count below 1, and at most a fifth below 5."""
-    if booklets.possible_patterns > min(MOST_PATTERNS, booklets.students.sum() / 4):
+    if booklets.possible_patterns > min(MOST_PATTERNS, float(booklets.students.sum()) / 4):
         return True
     expected = []
     for items, students in zip(booklets.items, booklets.students, strict=True):

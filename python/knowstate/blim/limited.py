@@ -98,4 +98,7 @@ def item_fit(margins: "_core.Margins", responses: Responses) -> pd.DataFrame:
         "residual": worst,
         "p_value": np.minimum(ndtr(-np.abs(worst)) * max(gaps.count().sum(), 2), 1),
     }
-    return pd.DataFrame(columns).set_axis(items)
+    frame, has_pairs = pd.DataFrame(columns), gaps.count() > 0
+    return frame.assign(
+        **{name: frame[name].where(has_pairs) for name in frame.columns[3:]}
+    ).set_axis(items)

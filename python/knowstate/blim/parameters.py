@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RATES = ("slip", "guess")
+#: Past so many states x skills, an undecided skill simply counts half.
+MOST_COUNTED = 500_000
 #: One number for all, or a list, or a mapping by item.
 PerItem: TypeAlias = float | Iterable[float] | Mapping[Any, float]
 
@@ -131,7 +133,12 @@ class Parameters(Result, Saveable):
             "numbers in one result",
             len(self.structure) * len(skills.names) * len(self.population.probabilities),
         )
-        if skills.table is None or np.array_equal(skills.certain.words, skills.possible.words):
+        is_large = curves is None and len(self.structure) * len(skills.names) > MOST_COUNTED
+        if (
+            is_large
+            or skills.table is None
+            or np.array_equal(skills.certain.words, skills.possible.words)
+        ):
             even = (skills.certain.unpack().astype(float) + skills.possible.unpack()) / 2
         elif curves is None:
             even = _core.skills_in_states(recipe_of(self.structure), None).T

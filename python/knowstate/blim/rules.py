@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from knowstate.base.bitsets import BitSets
-from knowstate.base.errors import InputError, Option
 from knowstate.base.labels import index_of
 from knowstate.blim.candidate import Layout
 from knowstate.blim.estimate import Estimate
@@ -18,10 +17,12 @@ def test_rules(fit: Estimate) -> pd.DataFrame:
     """Refits with one item under each simpler rule, on the same states."""
     from scipy.special import chdtrc
 
-    if not fit.structure.graded:
-        raise InputError(
-            "only items with several skills can be tested, in a fit with ", Option("rule", "gdina")
+    _, table = fit.structure._skill_table()
+    if len(fit.structure.graded) < (table.used.sum(axis=1) > 1).sum():
+        fit = Estimate.of(
+            fit.responses, fit.structure.with_rule("gdina"), replace(fit.setup, method="ml")
         )
+    skills = fit.structure._skills().certain.unpack()
     if fit.setup.rules.prior_strength.any():
         none = np.zeros_like(fit.rates)
         fit = fit.refitted(fit.setup.with_rules(yes=none, no=none))
@@ -33,8 +34,9 @@ def test_rules(fit: Estimate) -> pd.DataFrame:
             whole.layout.states.unpack().copy(),
         )
         others = [each for each in whole.layout.graded if each[0] != item]
+        solves = (~skills @ table.ways[table.owners == item].T == 0).any(axis=1)
         row = {"df": len(own)}
-        for rule, is_enough in zip(SIMPLER, (held == held.max(), held > 0), strict=True):
+        for rule, is_enough in zip(SIMPLER, (solves, held > 0), strict=True):
             members[:, item] = is_enough
             simpler = whole._replace(
                 layout=Layout(BitSets.pack(members), others), warm=np.delete(fit.warm, own)
@@ -43,7 +45,9 @@ def test_rules(fit: Estimate) -> pd.DataFrame:
             row[f"p_{rule}"] = chdtrc(len(own), max(loss, 0) / fit.responses.design_effect)
         rows.append(row)
     frame = pd.DataFrame(
-        rows, index_of((fit.structure.items[item] for item, _ in whole.layout.graded), "item")
+        rows,
+        index_of((fit.structure.items[item] for item, _ in whole.layout.graded), "item"),
+        ["df", *(f"p_{rule}" for rule in SIMPLER)],
     )
     p_values = frame[[f"p_{rule}" for rule in SIMPLER]].to_numpy()
     return frame.assign(

@@ -1,6 +1,9 @@
 """What is said of a fitted structure."""
 
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from knowstate.base.errors import counted, listing
 from knowstate.blim.estimate import Estimate
@@ -62,6 +65,13 @@ def doubts(fit: Estimate) -> list[str]:
         lines.append(
             "High rates can make a wrong structure fit. Use compare to try rival structures under "
             "falling caps."
+        )
+    if (curves := fit.population.curves) is not None and (
+        is_held := np.any(np.abs(curves[:, ::2] - 2.5) > 2.499, axis=0)
+    ).any():
+        lines.append(
+            f"The slope of {listing(compress(fit.structure._skills().names, is_held))} is on a "
+            "limit (0 or 5): such a skill follows the trait not at all, or all but perfectly."
         )
     open_ones = fit.unidentified
     names = [f"the {rate} of {listing(open_ones[rate])}" for rate in RATES if open_ones[rate]]

@@ -77,7 +77,12 @@ def describe(
     as_json: bool,
 ) -> None:
     """Say what kind of structure SOURCE defines."""
-    built = _build(source, **building)
+    try:
+        built = _build(source, **building)
+    except ks.InputError as error:
+        if plot_states or "project" in building:
+            raise
+        built = ks.outline_after(error)
     for path, draw in (
         (plot_states, built.plot_states),
         (plot_prerequisites, built.plot_prerequisites),
@@ -95,5 +100,6 @@ def describe(
     facts = {
         name.replace("_", " "): listing(value, 30) or "none" if isinstance(value, list) else value
         for name, value in found.items()
+        if value is not None
     }
     return shared.say(replace(built.describe(), facts=facts))

@@ -54,9 +54,10 @@ class Searching(Climbing, Threads):
 
 @dataclass(frozen=True, kw_only=True)
 class FitOptions(Searching, Constraints):
-    rule: str | Mapping[Any, str] = option(
-        "dina",
-        "How an item's skills combine, perhaps by item; auto lets a test choose.",
+    rule: str | Mapping[Any, str] | None = option(
+        None,
+        "How an item's skills combine; dina unless the structure has its own. With auto, tests "
+        "choose.",
         (*RULES, "auto"),
         lambda _, rule: rule,
     )

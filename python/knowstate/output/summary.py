@@ -33,6 +33,8 @@ def to_html(frame: "DataFrame") -> str:
 
 
 def _to_text(frame: "DataFrame") -> str:
+    if not len(frame):
+        return "(no rows)"
     shown = flat(frame.head(ROWS_SHOWN)).rename(columns=printable)
     align: dict[Any, Any] = {}
     for name, column in shown.items():

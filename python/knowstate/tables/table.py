@@ -159,6 +159,23 @@ class ArrayTable(Table):
         return self.values if places == list(range(len(self.names))) else self.values[:, places]
 
 
+class Excerpt(Table):
+    """Some columns of a table, without the file or the frame that they came from."""
+
+    def __init__(self, table: Table, places: Sequence[int]) -> None:
+        self.source, self.names, self.delimiter = table.source, table.names, table.delimiter
+        self.columns = {place: (table.raw(place), table.first_cell(place)) for place in places}
+
+    def raw(self, place: int) -> Coded | Array:
+        return self.columns[place][0]
+
+    def first_cell(self, place: int) -> str:
+        return self.columns[place][1]
+
+    def where(self, row: int) -> str:
+        return f"row {row + 1} below the header of {self.source}"
+
+
 class Stack(Table):
     """Tables with the same columns, one below the other. A last column names each row's `file`."""
 

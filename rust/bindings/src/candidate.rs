@@ -5,7 +5,10 @@
 use knowstate_core::blim::{self, HigherOrder, Method, Population};
 use knowstate_core::rates::{Count, Pair, Rule, Rules};
 use knowstate_core::structure::{Budget, steps_to};
+use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
+
+use crate::InputError;
 
 use crate::convert::{self, In, Out2, PackedSets, Search, indices, matrix};
 use crate::jobs::run;
@@ -68,6 +71,10 @@ impl Recipe<'_> {
                 },
             )
             .map(HigherOrder)
+        })
+        .map_err(|error| match error.is_instance_of::<PyOverflowError>(py) {
+            true => InputError::new_err("a higher-order distribution takes about 18 unrelated skills at most; add prerequisites, or merge skills"),
+            false => error,
         })
     }
 }

@@ -44,8 +44,8 @@ mod _core {
         scores::score,
         search::search,
         structure::{
-            basis, closure, distinct_states, fringes, from_clauses, from_skills, is_space,
-            is_well_graded, next_steps, precedence, transitive_closure,
+            basis, closure, distinct_states, fringes, from_clauses, from_order, from_skills,
+            is_space, is_well_graded, next_steps, precedence, transitive_closure,
         },
         tracing::Tracing,
         tracker::Tracker,

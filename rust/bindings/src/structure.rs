@@ -42,6 +42,22 @@ pub fn closure<'py>(py: Python<'py>, generators: PackedSets<'py>, limit: usize) 
 }
 
 #[pyfunction]
+pub fn from_order<'py>(py: Python<'py>, needs: PackedSets<'py>, limit: usize) -> Packed<'py> {
+    pack(
+        py,
+        ask(py, &needs, |needs, watch| {
+            structure::from_order(
+                needs,
+                Budget {
+                    states: limit,
+                    watch,
+                },
+            )
+        })?,
+    )
+}
+
+#[pyfunction]
 pub fn transitive_closure<'py>(py: Python<'py>, needs: PackedSets<'py>) -> Packed<'py> {
     pack(
         py,

@@ -19,7 +19,7 @@ from knowstate.options.declare import takes
 from knowstate.options.fitting import settings_of
 from knowstate.options.reading import ResponseOptions, Source
 from knowstate.output.results import Reportable, immutable
-from knowstate.output.summary import Summary, reading_notes
+from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -151,6 +151,6 @@ def check_skills(responses: Source, table: Source, options: ResamplingOptions) -
         _like(table, mended.skill_table()),
         answers.students,
         found.effort >= options.effort,
-        tuple(reading_notes(answers.notes, answers.dropped)),
+        searcher.notes,
         settings_of(options),
     )

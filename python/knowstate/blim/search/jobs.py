@@ -10,8 +10,8 @@ import numpy as np
 from knowstate import _core
 from knowstate.base import limits
 from knowstate.base.bitsets import BitSets
-from knowstate.base.errors import InputError
-from knowstate.base.labels import Array
+from knowstate.base.errors import InputError, listing
+from knowstate.base.labels import Array, index_of
 from knowstate.blim.fitting import procedure_for
 from knowstate.blim.model import Fit
 from knowstate.blim.replicates import require_whole_counts
@@ -22,6 +22,7 @@ from knowstate.data.structures.skills import SkillTable
 from knowstate.data.structures.structure import Structure
 from knowstate.estimation import parallel
 from knowstate.options.blim import FitOptions, ResamplingOptions
+from knowstate.output.summary import reading_notes
 
 FAMILIES = ("prerequisites", "skills", "states")
 MOST_SKILLS = 64
@@ -42,26 +43,25 @@ class Shape(NamedTuple):
         """In the narrowest family that holds it."""
         skills = structure.skills
         table = skills.table if skills else None
-        if structure.graded:
-            raise InputError("a search cannot start from G-DINA; give the structure the rule dina")
+        if structure.graded or (table and (table.rules == "dino").any()):
+            raise InputError("a search takes skill tables under the rule dina only")
         if (
             skills
             and table
             and len(table.ways) == len(structure.items)
-            and (table.rules != "dino").all()
             and len(skills.names) <= MOST_SKILLS
         ):
             return cls("skills", BitSets.pack(table.used), skills.names, BitSets.pack(table.needs))
         needs = BitSets.pack(structure.precedence.T)
         try:
-            is_order = len(_core.closure(needs, len(structure))) == len(structure)
+            is_order = len(_core.from_order(needs, len(structure))) == len(structure)
         except OverflowError:
             is_order = False
         return cls("prerequisites", needs) if is_order else cls("states", structure.bits)
 
     def structure(self, items: tuple[Any, ...], named: bool) -> Structure:
         if self.family == "prerequisites":
-            return Structure.of(States(items, building.closure(self.sets), named))
+            return Structure.of(States(items, building.from_order(self.sets), named))
         members = self.sets.unpack()
         if self.family == "states":
             ends = np.repeat([[False], [True]], len(items), axis=1)
@@ -130,6 +130,17 @@ class Searcher:
             options,
         )
         self.counts = responses.counts * (responses.answers >= 0).any(axis=1)
+        right, wrong = (self.counts @ (responses.answers == answer) for answer in (1, 0))
+        items = index_of(responses.items)
+        if len(unanswered := items[right + wrong == 0]):
+            raise InputError(f"nobody answered {listing(unanswered)}; leave such items out")
+        self.notes = tuple(reading_notes(responses.notes, responses.dropped))
+        if len(alike := items[right * wrong == 0]):
+            self.notes = (
+                f"All students answered {listing(alike)} alike, so nothing that is said of such "
+                "an item rests on evidence.",
+                *self.notes,
+            )
         self.random, self.streams = np.random.default_rng(options.seed), iter(range(2**63))
 
     def part(self, share: float) -> Array:

@@ -17,7 +17,7 @@ from knowstate.data.structures.structure import Structure
 from knowstate.options.reading import Source
 from knowstate.output.plots import hasse
 from knowstate.output.results import Reportable, immutable, lazy, table
-from knowstate.output.summary import Summary, reading_notes
+from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,6 +56,7 @@ class Proposal(Reportable):
     students: float
     caps: tuple[float, float]
     was_cut_short: bool
+    notes: tuple[str, ...]
     settings: tuple[tuple[str, str], ...]
 
     @property
@@ -171,7 +172,7 @@ class Proposal(Reportable):
         if self.shape is None:
             return [
                 "No structure predicts clearly better than independent items. There is none, or "
-                f"{students} are too few to show it."
+                f"it takes more than {students} to show it."
             ]
         if self.given:
             lines = [
@@ -241,7 +242,7 @@ class Proposal(Reportable):
         return Summary(
             "A structure from the answers",
             facts,
-            self._verdict() + reading_notes(self.held_out.notes, self.held_out.dropped),
+            [*self._verdict(), *self.notes],
             tables,
         )
 

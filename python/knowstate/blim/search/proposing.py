@@ -218,6 +218,7 @@ def propose(responses: Source, options: ProposeOptions) -> Proposal:
         answers.students,
         caps,
         was_cut_short,
+        searcher.notes,
         settings_of(options, start=start and "given"),
     )
 

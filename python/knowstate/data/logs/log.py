@@ -1,5 +1,6 @@
 """Practice over time."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from knowstate.options.reading import LogOptions
 from knowstate.output.results import Result, immutable
 from knowstate.output.summary import Summary, reading_notes
 from knowstate.tables.answers import NO_ANSWER
-from knowstate.tables.table import Table
+from knowstate.tables.table import Excerpt, Table
 
 
 @immutable
@@ -97,6 +98,19 @@ class Log(Result):
             answer_number=None if self.answer_number is None else self.answer_number[rows],
             rows=rows if self.rows is None else self.rows[rows],
         )
+
+    def portable(self, columns: Mapping[str, str]) -> "Log":
+        """For sending to workers: of its source, only items, times, and columns by their option."""
+        table, times = self.table, [] if self.time_column is None else [self.time_column]
+        own = {"student", "skill", *["item"] * bool(self.item_columns)}
+        named = (table.column(option, name) for name, option in columns.items() if name not in own)
+        places = [
+            *self.item_columns,
+            *times,
+            *(at for at in (*named, table.find("date")) if at is not None),
+        ]
+        table.load(places, numeric=times)
+        return replace(self, table=Excerpt(table, places))
 
     def shuffled_students(self, seed: int) -> Array:
         """Each row's student's place in a random order of the students."""

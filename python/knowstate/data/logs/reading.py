@@ -107,8 +107,12 @@ def _log_of(table: Table, options: LogOptions, from_folder: bool) -> Log:
     )
 
     if options.allow_empty and not len(table.coded(student).codes):
-        nobody = table.labels(student), table.labels(skills[0])
-        return Log(*nobody, np.empty(0, np.int8), None, None, table, options=options)
+        # Parquet needs a type for the labels even where there are none.
+        nobody, nothing = (
+            Coded(codes, labels.astype(str) if labels.dtype == object else labels)
+            for codes, labels in map(table.labels, (student, skills[0]))
+        )
+        return Log(nobody, nothing, np.empty(0, np.int8), None, None, table, options=options)
     log, order = with_order(
         _read_rows(table, layout, student, skills, correct, options), orders, layout, options
     )

@@ -88,7 +88,10 @@ def responses_to(
         for role, aliases in ROLES.items()
         if table.has_header or getattr(options, role) is not None
     }
-    found["group"] = table.column("group", options.group, *filter(None, [group]))
+    found["group"] = table.column(
+        "group",
+        options.group or (group if positions([group], table.names, loosely=True)[0] >= 0 else None),
+    )
     # A column that the user names has that role alone.
     found = {
         role: place for role, place in found.items() if role == "group" or place != found["group"]
@@ -286,8 +289,10 @@ def _read_wide(
         for place in others
         if len(table.coded(place).labels) == len(table.coded(place).codes)
         and not _is_binary(table, place)
+        and not any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in table.coded(place).cells()[:20])
     )
-    if "student" not in roles and (place := next(ids, None)) is not None:
+    is_labelled = "student" in roles or getattr(table.index, "name", None) is not None
+    if not is_labelled and (place := next(ids, None)) is not None:
         roles["student"] = place
 
     notes = [layout, *(f"{role}s from {table.names[place]!r}" for role, place in roles.items())]

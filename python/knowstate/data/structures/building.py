@@ -34,6 +34,17 @@ class States(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
+class LargeOrderError(InputError):
+    """The prerequisites allow too many states to list, but can still be described."""
+
+    #: Each item with all that it needs.
+    needs: States
+
+    def of(self, needs: States) -> "LargeOrderError":
+        self.needs = needs
+        return self
+
+
 def item_columns(cells: Table) -> list[int]:
     """Of a table of states."""
     places = list(range(len(cells.names)))
@@ -68,10 +79,17 @@ def from_members(
 
 
 def from_prerequisites(pairs: Pairs, items: Iterable[Any] | None) -> States:
-    rows = _checked_pairs(pairs)
+    rows = checked_pairs(pairs)
     items = checked_items(_mentioned(rows) if items is None else items)
     needs = _needs(rows, items, "item")
-    return States(items, closure(needs))
+    try:
+        return States(items, from_order(needs))
+    except InputError as error:
+        raise LargeOrderError(*error.args).of(States(items, needs.words)) from None
+
+
+def from_order(needs: BitSets) -> Array:
+    return _build(_core.from_order, needs)
 
 
 def from_clauses(
@@ -165,7 +183,7 @@ def from_skills(
         names.labels[pd.unique(names.codes)].tolist() if names else range(len(ways))
     )
 
-    pairs = _checked_pairs(prerequisites)
+    pairs = checked_pairs(prerequisites)
     is_bare = not cells.has_header and bool(cells.notes)
     if is_bare and pairs and "0" not in texts(_mentioned(pairs)):
         raise InputError(
@@ -280,7 +298,7 @@ def _sets(family: Any, what: str) -> list[list[Any]]:
     return [list(members) for members in family]
 
 
-def _checked_pairs(pairs: Any) -> list[list[Any]]:
+def checked_pairs(pairs: Any) -> list[list[Any]]:
     rows = _sets(pairs.to_numpy() if isinstance(pairs, pd.DataFrame) else pairs, "prerequisites")
     for row in rows:
         if len(row) != 2:

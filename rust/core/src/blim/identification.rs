@@ -19,6 +19,8 @@ use crate::{Result, Watch};
 
 /// The most entries of the Jacobian that are held at once. Tests take few, to reach that path.
 const ENTRIES: usize = if cfg!(test) { 20 } else { 4_000_000 };
+/// The most entries that are sifted in all, which bounds the time.
+const MOST_SIFTED: usize = 2_000_000_000;
 /// The most parameters for which incomplete booklets are analysed together.
 const MOST_WITH_BOOKLETS: usize = 2_500;
 
@@ -46,27 +48,34 @@ struct Jacobian<'a> {
 
 impl Jacobian<'_> {
     fn state_keys(&self, items: &[usize]) -> Vec<u64> {
-        let key = |state| {
-            let held = items.iter().filter(|&&item| has(state, item));
-            held.fold(0u64, |sum, &item| sum.wrapping_add(self.keys[item]))
-        };
+        let mut keys = vec![0; self.keys.len()];
+        items.iter().for_each(|&item| keys[item] = self.keys[item]);
+        let key = |state| members(state).fold(0u64, |sum, item| sum.wrapping_add(keys[item]));
         self.blim.states.iter().map(key).collect()
     }
 
     /// Per state and item: the state, and the entry in the row that the item's noise moves it to.
-    fn moves(&self, items: &[usize], keys: &[u64]) -> impl Iterator<Item = (usize, Entry)> {
-        (self.blim.states.iter().zip(keys).enumerate()).flat_map(move |(state, (set, &key))| {
-            items.iter().map(move |&item| {
-                let rates = self.blim.items[item];
-                let (row, column) = if has(set, item) {
-                    (key.wrapping_sub(self.keys[item]), rates.slip)
-                } else {
-                    (key.wrapping_add(self.keys[item]), rates.guess)
-                };
-                let value = self.weights[state] * self.gains[item];
-                (state, Entry { row, column, value })
+    fn moves(
+        &self,
+        items: &[usize],
+        keys: &[u64],
+        watch: &Watch,
+    ) -> impl Iterator<Item = (usize, Entry)> {
+        let states = self.blim.states.iter().zip(keys).enumerate();
+        states
+            .take_while(|_| watch.check().is_ok())
+            .flat_map(move |(state, (set, &key))| {
+                items.iter().map(move |&item| {
+                    let rates = self.blim.items[item];
+                    let (row, column) = if has(set, item) {
+                        (key.wrapping_sub(self.keys[item]), rates.slip)
+                    } else {
+                        (key.wrapping_add(self.keys[item]), rates.guess)
+                    };
+                    let value = self.weights[state] * self.gains[item];
+                    (state, Entry { row, column, value })
+                })
             })
-        })
     }
 
     /// The states' own columns can undo any move between states, so only the other rows count.
@@ -75,31 +84,48 @@ impl Jacobian<'_> {
         items: &[usize],
         random: &mut Random,
         watch: &Watch,
-    ) -> Result<(usize, Vec<f64>)> {
+    ) -> Result<Identification> {
         let keys = self.state_keys(items);
         // Per distinct key: the states that share it, and how their summed probability changes.
         let mut known: HashMap<u64, (f64, f64)> = HashMap::new();
         keys.iter()
             .for_each(|&key| known.entry(key).or_default().0 += 1.0);
         let mut gram = Gram::new(self.is_free.clone());
-        let parts = (keys.len() * items.len()).div_ceil(ENTRIES) as u64;
-        for part in 0..parts {
-            let entries = self.moves(items, &keys).map(|(_, entry)| entry);
-            gram.add(
-                entries
-                    .filter(|entry| entry.row % parts == part && !known.contains_key(&entry.row))
-                    .collect(),
-                watch,
-            )?;
-        }
-        let (rank, mut drift) = gram.into_rank_and_null_vector(random, watch)?;
+        let moves = (keys.len() * items.len()).max(1);
+        let (parts, mut done) = (moves.div_ceil(ENTRIES).next_power_of_two() as u64, 0);
+        // Some of the rows may already show that every rate is identified.
+        let (rank, mut drift, exact) = loop {
+            let mut entries = Vec::new();
+            self.moves(items, &keys, watch).for_each(|(_, entry)| {
+                if entry.row & (parts - 1) == done && !known.contains_key(&entry.row) {
+                    entries.push(entry);
+                }
+            });
+            watch.check()?;
+            gram.add(entries, watch)?;
+            done += 1;
+            let is_last = done == parts || (done as usize + 1) * moves > MOST_SIFTED;
+            if done == 1 || is_last {
+                let (rank, drift) = gram.clone().into_rank_and_null_vector(random, watch)?;
+                let is_full = drift.iter().all(|&change| change == 0.0);
+                if is_full || is_last {
+                    break (rank, drift, is_full || done == parts);
+                }
+            }
+        };
 
         // States that these items cannot tell apart may also trade probability among themselves.
         let trades: Vec<f64> = keys.iter().map(|_| random.random()).collect();
         let mut change =
             |key: u64, amount: f64| known.get_mut(&key).map(|(_, total)| *total += amount);
+        let is_open = |&item: &usize| {
+            [self.blim.items[item].slip, self.blim.items[item].guess]
+                .iter()
+                .any(|&rate| drift[rate] != 0.0)
+        };
+        let open: Vec<usize> = items.iter().copied().filter(is_open).collect();
         for (state, entry) in self
-            .moves(items, &keys)
+            .moves(&open, &keys, watch)
             .filter(|(_, entry)| drift[entry.column] != 0.0)
         {
             change(keys[state], entry.value * drift[entry.column]);
@@ -113,7 +139,12 @@ impl Jacobian<'_> {
                 .zip(trades)
                 .map(|(key, trade)| trade + known[key].1 / known[key].0),
         );
-        Ok((rank + known.len() - 1, drift))
+        watch.check()?;
+        Ok(Identification {
+            rank: rank + known.len() - 1,
+            drift,
+            exact,
+        })
     }
 
     fn of_booklets(
@@ -121,7 +152,7 @@ impl Jacobian<'_> {
         booklets: &[Vec<usize>],
         random: &mut Random,
         watch: &Watch,
-    ) -> Result<(usize, Vec<f64>)> {
+    ) -> Result<Identification> {
         let (rates, states) = (self.is_free.len(), self.blim.states.len());
         let mut gram = Gram::new([self.is_free.clone(), vec![true; states]].concat());
         let (mut done, mut rank_before) = (0, 0);
@@ -134,7 +165,7 @@ impl Jacobian<'_> {
                     column,
                     value: 1.0,
                 });
-                let moves = self.moves(items, &keys).flat_map(|(state, to)| {
+                let moves = self.moves(items, &keys, watch).flat_map(|(state, to)| {
                     [
                         to,
                         Entry {
@@ -150,7 +181,11 @@ impl Jacobian<'_> {
             // Scattered blanks make thousands of booklets. Stop once twice as many add nothing.
             let is_full = drift.iter().all(|&change| change == 0.0);
             if end == booklets.len() || is_full || (end > 200 && rank == rank_before) {
-                return Ok((rank - 1, drift));
+                return Ok(Identification {
+                    rank: rank - 1,
+                    drift,
+                    exact: true,
+                });
             }
             (done, rank_before) = (end, rank);
         }
@@ -231,8 +266,12 @@ fn of_two_rates(
         .iter()
         .any(|&first| telling(first).count() == seen.len());
     let is_small = rates.len() + blim.states.len() <= MOST_WITH_BOOKLETS;
-    let (rank, drift) = if is_whole || !is_small {
-        jacobian.of_one_booklet(&seen, random, watch)?
+    if is_whole || !is_small {
+        let found = jacobian.of_one_booklet(&seen, random, watch)?;
+        Ok(Identification {
+            exact: found.exact && is_whole,
+            ..found
+        })
     } else {
         firsts.shuffle(random);
         firsts.sort_by_cached_key(|&first| Reverse(telling(first).count()));
@@ -240,11 +279,6 @@ fn of_two_rates(
             .into_iter()
             .map(|first| telling(first).collect())
             .collect();
-        jacobian.of_booklets(&booklets, random, watch)?
-    };
-    Ok(Identification {
-        rank,
-        drift,
-        exact: is_whole || is_small,
-    })
+        jacobian.of_booklets(&booklets, random, watch)
+    }
 }

@@ -4,7 +4,7 @@ use super::bench::{Bench, Trial, differences, if_small};
 use crate::Result;
 use crate::em::Tally;
 use crate::sets::{Set, Sets, has, is_subset, members, set_of, toggle, unite};
-use crate::structure::{closure, item_trees, transitive_closure};
+use crate::structure::{from_order, item_trees, transitive_closure};
 
 /// The charge for a state, and for each unordered pair and each class of items. A false state
 /// gains about .25 by chance, and the best of many false drops gains a few.
@@ -64,14 +64,18 @@ fn first_order(bench: &Bench) -> Result<Trial> {
         universe: items,
         words: set_of(items, 0..items).repeat(items),
     };
-    let mut best = fit(bench, together.clone(), closure(&together, bench.budget())?)?;
+    let mut best = fit(
+        bench,
+        together.clone(),
+        from_order(&together, bench.budget())?,
+    )?;
     let mut trees = Vec::new();
     item_trees(&against, items, bench.watch, |needs| {
         trees.push(needs.clone())
     })?;
     let (mut last, mut losses) = (2, 0);
     for needs in trees.into_iter().rev() {
-        let Some(states) = if_small(closure(&needs, bench.budget()))? else {
+        let Some(states) = if_small(from_order(&needs, bench.budget()))? else {
             break;
         };
         if 2 * states.len() >= 3 * last {
@@ -151,7 +155,7 @@ fn additions(bench: &Bench, best: &Trial) -> Vec<(usize, usize)> {
 }
 
 fn challenge(bench: &Bench, best: &mut Trial, needs: Sets) -> Result<bool> {
-    let Some(states) = if_small(closure(&needs, bench.budget()))?.filter(|_| bench.has_time())
+    let Some(states) = if_small(from_order(&needs, bench.budget()))?.filter(|_| bench.has_time())
     else {
         return Ok(false);
     };
@@ -177,7 +181,7 @@ fn challenge(bench: &Bench, best: &mut Trial, needs: Sets) -> Result<bool> {
 
 pub fn search(bench: &Bench) -> Result<Trial> {
     let mut best = match &bench.plan.start {
-        Some(needs) => fit(bench, needs.clone(), closure(needs, bench.budget())?)?,
+        Some(needs) => fit(bench, needs.clone(), from_order(needs, bench.budget())?)?,
         None => first_order(bench)?,
     };
     let items = bench.items;

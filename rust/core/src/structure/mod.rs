@@ -4,11 +4,13 @@
 mod build;
 mod inspect;
 mod item_tree;
+mod order;
 mod skills;
 
 pub use build::{closure, from_clauses, transitive_closure};
 pub use inspect::{basis, fringes, is_space, is_well_graded, next_steps, precedence};
 pub(crate) use item_tree::item_trees;
+pub use order::from_order;
 pub use skills::{SkillStates, Step, from_skills, steps_to};
 
 use crate::{Error, Result, Watch};
