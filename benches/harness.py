@@ -83,6 +83,20 @@ def pybkt(name, variant="plain"):
     return json.loads(output.splitlines()[-1])
 
 
+def first_release():
+    """A folder that holds release 0.1.0, built from this repository's history."""
+    home = Path(os.environ.get("KNOWSTATE_FIRST_RELEASE", ROOT / "target" / "first-release"))
+    if not (home / "knowstate").exists():
+        install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", home]
+        subprocess.run([*install, f"git+{ROOT.as_uri()}@a43dfc1"], check=True)
+    return home
+
+
+def skill_test(name):
+    structure = ks.read_structure(data(f"tests/{name}_skills.csv"))
+    return pd.read_csv(data(f"tests/{name}_responses.csv"))[list(structure.items)], structure
+
+
 def log_frame(name, part="train"):
     return pd.read_csv(data(f"logs/{name}_{part}.tsv"), sep="\t")
 

@@ -143,6 +143,6 @@ def individual_speed():
         [{"s": time, "passes": fit.iterations, "us per update": 1e6 * each / len(calls)}],
     )
     return [
-        (f"Individual tracing, {row['log']}", "logistic regression", row["x logistic"], 10)
+        (f"Individual tracing, {row['log']}", "logistic regression", row["x logistic"], 20)
         for row in rows
     ]

@@ -21,13 +21,16 @@ from matplotlib.figure import Figure
 SPEED = [
     peers.blim_fit,
     peers.bootstrap,
+    peers.gdina,
+    peers.release,
     peers.study,
     peers.tracing,
     peers.variants,
     peers.assessment,
     individual.individual_speed,
 ]
-SPEED += [survey.blim_shapes, survey.tracing_shapes, survey.kernels, survey.files, survey.scale]
+SPEED += [survey.blim_shapes, survey.skill_shapes, survey.tracing_shapes, survey.tutor]
+SPEED += [survey.kernels, survey.files, survey.scale]
 FINDINGS = [findings.recovery, findings.worked_examples, findings.priors, individual.individual]
 FINDINGS += [search.search_recovery, search.search_experts, search.search_study]
 CALIBRATION = [calibration.structures, calibration.wrong_structures]
@@ -37,16 +40,15 @@ CALIBRATION += [calibration_skills.limited_information, calibration_skills.skill
 
 
 def draw(ratios):
-    ratios = ratios[ratios["against"] != "one thread"][::-1]
-    figure = Figure(figsize=(8, 4.6), layout="constrained")
+    ratios = ratios[~ratios["against"].isin(["one thread", "knowstate 0.1.0"])][::-1]
+    figure = Figure(figsize=(8, 5), layout="constrained")
     panel = figure.subplots()
     names = ratios["work"] + ", against " + ratios["against"]
     panel.bar_label(panel.barh(names, ratios["ratio"], color="#56B4E9"), fmt="{:,.0f}x", padding=3)
-    panel.plot(ratios["goal"], names, "|", color="black", ms=14, mew=2)
     panel.set(
         xscale="log",
         xlim=(1, 5 * ratios["ratio"].max()),
-        xlabel="times as fast; the marks are the goals",
+        xlabel="times as fast",
     )
     panel.spines[["top", "right"]].set_visible(False)
     figure.savefig(IMAGES / "speed.png", dpi=90)

@@ -1,5 +1,9 @@
 """knowstate beside its peers, in one run. Each function returns its headline ratios."""
 
+import json
+import os
+import subprocess
+import sys
 import warnings
 from copy import copy
 from itertools import pairwise
@@ -8,10 +12,25 @@ import baseline
 import knowledgespaces as kspaces
 import knowstate as ks
 import numpy as np
-from harness import data, geometric_mean, log_frame, once, pybkt, random_tracing, show, timed
+import pandas as pd
+import workloads
+from harness import (
+    data,
+    first_release,
+    geometric_mean,
+    log_frame,
+    once,
+    pybkt,
+    random_blim,
+    random_tracing,
+    show,
+    skill_test,
+    timed,
+)
 from knowledgespaces.assessment import BLIM, BLIMParams, StatePosterior, select_item_eig
 from knowledgespaces.estimation import ResponseMatrix, estimate_blim
 from knowstate.base.limits import MOST
+from mirt.models.cdm_advanced import fit_gdina
 from threadpoolctl import threadpool_limits
 
 LOGS = ("assistments09", "statics")
@@ -71,7 +90,7 @@ def blim_fit():
         rows = [row(noise, kind) for noise in (10, 25, 50) for kind in ("true", "wrong")]
     show("BLIM fit: one start, one thread", rows)
     return [
-        ("BLIM fit", "NumPy baseline", geometric_mean([row["x baseline"] for row in rows]), 30),
+        ("BLIM fit", "NumPy baseline", geometric_mean([row["x baseline"] for row in rows]), 100),
         (
             "BLIM fit",
             "knowledgespaces",
@@ -82,8 +101,7 @@ def blim_fit():
 
 
 def bootstrap():
-    def row(responses, structure):
-        answers, states = _arrays(responses, structure)
+    def row(name, answers, states):
         fit = ks.blim.fit(answers, states)
         boot, time = timed(lambda: fit.bootstrap(4000, seed=1, threads=2), 2)
         _, alone = timed(lambda: fit.bootstrap(4000, seed=1, threads=1), 2)
@@ -95,18 +113,23 @@ def bootstrap():
             lambda: [baseline.fit(each, states).log_likelihood for each in sets], least=2
         )
         return {
-            "data": responses,
+            "data": name,
             "us per replicate": 1e6 * time / 4000,
             "x baseline": plain_time / len(sets) / (time / 4000),
             "x one thread": alone / time,
             **_likelihood_gaps(boot.refits.log_likelihood[: len(sets)] - plain),
         }
 
-    rows = [row("df7", "df7"), row("probability", "probability_k1")]
+    model = random_blim(9, 18, seed=7)
+    rows = [
+        row("df7", *_arrays("df7", "df7")),
+        row("probability", *_arrays("probability", "probability_k1")),
+        row("9 x 18 x 500", model.simulate(500).answers, model.structure.to_frame().to_numpy()),
+    ]
     show("Bootstrap: two threads", rows)
     return [
         *(
-            (f"Bootstrap of {row['data']}", "NumPy baseline", row["x baseline"], 250)
+            (f"Bootstrap of {row['data']}", "NumPy baseline", row["x baseline"], 400)
             for row in rows
         ),
         (
@@ -115,6 +138,52 @@ def bootstrap():
             geometric_mean([row["x one thread"] for row in rows]),
             1.9,
         ),
+    ]
+
+
+def gdina():
+    def row(name):
+        responses, structure = skill_test(name)
+        answers = responses.to_numpy()
+        table = pd.read_csv(data(f"tests/{name}_skills.csv"), index_col=0).to_numpy()
+        options = {"rule": "gdina", "monotone": False, "starts": 1, "threads": 1}
+        ours, time = timed(lambda: ks.blim.fit(responses, structure, **options))
+        (peer, shares), peer_time = timed(lambda: fit_gdina(answers, table, max_iter=5000), least=2)
+        chances = peer.probability(peer.attribute_patterns)
+        likelihoods = np.where(answers[:, None], chances, 1 - chances).prod(axis=2) @ shares
+        return {
+            "data": name,
+            "ms": 1e3 * time,
+            "x mirt": peer_time / time,
+            "above mirt": ours.log_likelihood - np.log(likelihoods).sum(),
+        }
+
+    with threadpool_limits(1):
+        rows = [row("ecpe"), row("fraction")]
+    show("G-DINA: one start, one thread", rows)
+    return [(f"G-DINA of {row['data']}", "mirt", row["x mirt"], 200) for row in rows]
+
+
+def release():
+    def run(**environment):
+        command = [sys.executable, workloads.__file__]
+        return json.loads(subprocess.check_output(command, env=os.environ | environment))
+
+    data("tests")
+    now, first = run(), run(PYTHONPATH=str(first_release()))
+    rows = [
+        {
+            "work": work,
+            "ms": 1e3 * time,
+            "x 0.1.0": first[work][0] / time,
+            "above 0.1.0": likelihood and likelihood - first[work][1],
+        }
+        for work, (time, likelihood) in now.items()
+    ]
+    show("Beside the first release", rows)
+    return [
+        (row["work"], "knowstate 0.1.0", row["x 0.1.0"], goal)
+        for row, goal in zip(rows, (8, 8, 3, 4), strict=True)
     ]
 
 
@@ -151,6 +220,7 @@ def tracing():
         _, alone = timed(lambda: ks.bkt.fit(frame, priors=None, threads=1), 2)
         fit, time = timed(lambda: ks.bkt.fit(frame, threads=2), 2)
         _, predict_time = timed(lambda: fit.predict(frame))
+        _, evaluate_time = timed(lambda: fit.evaluate(frame).auc_se)
         return {
             "log": name,
             "pyBKT s": peer["fit"],
@@ -161,6 +231,7 @@ def tracing():
             "default x": peer["fit"] / time,
             "predict ms": 1e3 * predict_time,
             "predict x": peer["predict"] / predict_time,
+            "evaluate / predict": evaluate_time / predict_time,
             "ML above pyBKT": plain.log_likelihood - peer["log_likelihood"],
             "unconstrained above": ks.bkt.fit(frame, priors=None, monotone=False).log_likelihood
             - peer["log_likelihood"],
@@ -171,7 +242,7 @@ def tracing():
     first, *_ = rows = list(map(row, LOGS))
     show("Tracing from a DataFrame: two threads", rows)
     return [
-        ("Tracing fit, maximum likelihood", "pyBKT", first["ML x"], 50),
+        ("Tracing fit, maximum likelihood", "pyBKT", first["ML x"], 200),
         ("Tracing fit, learned priors", "pyBKT", first["default x"], 30),
         ("Tracing predict", "pyBKT", first["predict x"], 100),
     ]

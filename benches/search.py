@@ -143,7 +143,8 @@ def smoothed(train, structure):
     )
 
 
-def against_experts(name, experts, seed=0):
+def against_experts(name, experts, seed=1):
+    """Constants were chosen on the folds of seed 0."""
     responses = ks.read_responses(
         data(f"tests/{name}_responses.csv"),
         items=ks.read_structure(data(f"tests/{experts[0]}.csv")).items,

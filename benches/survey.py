@@ -12,6 +12,7 @@ import knowstate as ks
 import numpy as np
 import pandas as pd
 import polars as pl
+from calibration import skill_table
 from harness import command, once, random_blim, show, simulated_log, timed
 from knowstate import _core
 
@@ -54,6 +55,55 @@ def blim_shapes():
         (300, 300, 2000, 0.85),
     ]
     show("BLIM shapes, one start, in milliseconds", [row(*shape) for shape in shapes])
+    return []
+
+
+def skill_shapes():
+    def row(items, skills, students):
+        table = pd.DataFrame(skill_table(items, skills, np.random.default_rng(5)))
+        structure = ks.Structure.from_skills(table)
+        answers = ks.blim.Model(structure, slip=0.12, guess=0.18).simulate(students).answers
+        frame = pd.DataFrame(answers, columns=structure.items)
+        fit = ks.blim.fit(frame, structure)
+        grouped = frame.assign(school=frame.index % 2)
+        return {
+            "items x skills x students": f"{items} x {skills} x {students}",
+            **_milliseconds(
+                dina=lambda: ks.blim.fit(frame, structure),
+                gdina=lambda: ks.blim.fit(frame, structure, rule="gdina"),
+                higher_order=lambda: ks.blim.fit(frame, structure, distribution="higher-order"),
+                groups=lambda: ks.blim.fit(grouped, structure, group="school"),
+                m2=lambda: pickle.loads(pickle.dumps(fit)).m2,
+                shares=lambda: pickle.loads(pickle.dumps(fit)).skills,
+                check_skills=lambda: ks.blim.check_skills(frame, table, resamples=0),
+            ),
+        }
+
+    shapes = [(12, 3, 300), (30, 6, 3000), (24, 4, 30_000)]
+    show("Skill diagnosis, default starts, in milliseconds", [row(*shape) for shape in shapes])
+    return []
+
+
+def tutor():
+    log = simulated_log(10**5, 40).assign(item=lambda log: log["skill"] * 10 + log.index % 10)
+
+    def row(fitter):
+        fit = fitter(log)
+        tracker = fit.tracker(log)
+        state = tracker.export(0)
+        return {
+            "model": fitter.__name__,
+            **_milliseconds(
+                export=lambda: tracker.export(0),
+                restore=lambda: tracker.restore(0, state),
+                recommend=lambda: tracker.recommend(0),
+                thresholds=lambda: fit.evaluate(log).thresholds(),
+                class_report=lambda: fit.class_report(log).to_frame(),
+            ),
+        }
+
+    rows = [row(ks.bkt.fit), row(ks.bkt.fit_individual)]
+    show("A tutor with 100,000 answers on 40 skills, in milliseconds", rows)
     return []
 
 

@@ -163,3 +163,9 @@ def test_individual_tracing_of_version_2_keeps_its_meaning():
     tracker = ks.load(SAVED[-1].with_name("individual-tracker.json"))
     chance = tracker.p_correct(0, "0", item=1, time=1.7e9 + 500, features={"mood": 1})
     assert chance == pytest.approx(0.898749, abs=1e-6)
+
+
+def test_rules_curves_groups_and_weights_of_version_2_keep_their_meaning():
+    fit = ks.load(SAVED[-1].with_name("blim-skills.json"))
+    logs = fit.diagnose(fit.responses).log_probability
+    assert logs @ fit.responses.weighted_counts == pytest.approx(fit.log_likelihood)

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from knowstate.base.bitsets import BitSets
-from knowstate.bkt.evaluation import Predictions
 from knowstate.bkt.individual.logits import Logits, Plan
 from knowstate.bkt.individual.rows import Rows as IndividualRows
 from knowstate.bkt.prediction import Rows
 from knowstate.bkt.problem import Layout, Task
+from knowstate.bkt.scores import Predictions
 from knowstate.blim.candidate import Candidate
 from knowstate.blim.candidate import Layout as ItemLayout
 from knowstate.blim.replicates import Experiment

@@ -2,7 +2,7 @@
 
 from knowstate.bkt.bootstrap import Bootstrap
 from knowstate.bkt.comparison import Comparison, compare
-from knowstate.bkt.evaluation import Difference, Evaluation
+from knowstate.bkt.evaluation import Evaluation
 from knowstate.bkt.evaluation import explain_unseen as explain_unseen
 from knowstate.bkt.family import Family
 from knowstate.bkt.fitting import fit
@@ -14,6 +14,7 @@ from knowstate.bkt.model import Fit, Model
 from knowstate.bkt.parameters import Regression
 from knowstate.bkt.priors import BECK_CHANG, WEAK
 from knowstate.bkt.pybkt import from_pybkt
+from knowstate.bkt.scores import Difference
 from knowstate.bkt.tracker import Tracker
 from knowstate.bkt.validation import cross_validate
 

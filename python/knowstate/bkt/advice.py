@@ -12,6 +12,7 @@ from knowstate.bkt.live import NEAR_CEILING
 from knowstate.bkt.parameters import Parameters
 from knowstate.bkt.rates import INITIAL
 from knowstate.bkt.thresholds import LONG
+from knowstate.data.logs.log import Log
 from knowstate.data.logs.reading import read_log
 from knowstate.options.reading import Source
 from knowstate.output.classroom import ClassReport, Status
@@ -88,60 +89,42 @@ class Advising(Parameters):
             len(log.student.labels) * len(log.skill.labels),
             "; report on fewer students at a time",
         )
-        rows = pd.DataFrame(
-            {
-                "student": log.student.codes,
-                "skill": log.skill.codes,
-                "place": log.histories().places(),
-                "right": log.correct,
-            }
+        pairs = _standing(log, self.mastery(log))
+        student, skill, mastery, answers, recent = (pairs[name].to_numpy() for name in pairs)
+        is_mastered = (mastery >= threshold) & (recent >= 0.5)
+        is_stuck = (answers >= LONG) & (recent < np.where(mastery < 0.5, 0.5, 0.1))
+        students, skills = log.student.labels, log.skill.labels
+        status = np.full((len(students), len(skills)), Status.NOT_STARTED, np.int8)
+        status[student, skill] = np.select(
+            [is_mastered, is_stuck], [Status.MASTERED, Status.STUCK], Status.LEARNING
         )
-        answers = (
-            rows[log.correct != NO_ANSWER]
-            .sort_values("place", kind="stable")
-            .groupby(["student", "skill"])
-        )
-        found = self.mastery(log)
-        cells = (
-            log.student.labels.get_indexer(found["student"]),
-            log.skill.labels.get_indexer(found["skill"]),
-        )
-        pairs = pd.MultiIndex.from_arrays(cells)
-        recent = (
-            answers.tail(RECENT)
-            .groupby(["student", "skill"])["right"]
-            .mean()
-            .reindex(pairs)
-            .to_numpy()
-        )
-        status = np.full(
-            (len(log.student.labels), len(log.skill.labels)), Status.NOT_STARTED, np.int8
-        )
-        status[cells] = np.select(
-            [
-                (found["mastery"] >= threshold) & (recent >= 0.5),
-                (answers.size().reindex(pairs).to_numpy() >= LONG)
-                & (recent < np.where(found["mastery"] < 0.5, 0.5, 0.1)),
-            ],
-            [Status.MASTERED, Status.STUCK],
-            Status.LEARNING,
-        )
+
         # As a tracker recommends: a begun skill first, and the one nearest mastery.
-        initial = np.append(self.rates.values[:, INITIAL], self.rates.fallback[INITIAL])[
-            positions(log.skill.labels, self.rates.skills)
-        ]
-        promise = np.tile(initial.astype(np.float32), (len(status), 1))
-        ceilings = np.append(self._after_runs[1], 1)[positions(log.skill.labels, self.rates.skills)]
-        can_gain = (
-            (found["mastery"] < ceilings[cells[1]] - NEAR_CEILING)
-            | (ceilings[cells[1]] >= threshold)
-            | (recent < 1)
-        )
-        promise[cells] = np.where(
-            (status[cells] == Status.LEARNING) & can_gain, 1 + found["mastery"], -1
-        )
+        in_model = positions(skills, self.rates.skills)
+        initial = np.append(self.rates.values[:, INITIAL], self.rates.fallback[INITIAL])[in_model]
+        ceiling = np.append(self._after_runs[1], 1)[in_model][skill]
+        can_gain = (mastery < ceiling - NEAR_CEILING) | (ceiling >= threshold) | (recent < 1)
+        promise = np.tile(initial.astype(np.float32), (len(students), 1))
+        promise[student, skill] = np.where(can_gain & ~is_mastered & ~is_stuck, 1 + mastery, -1)
         next_skill = np.where(promise.max(axis=1) < 0, -1, promise.argmax(axis=1))
         notes = tuple(reading_notes((), log.dropped))
-        return ClassReport(
-            log.student.labels, log.skill.labels, "skill", status, next_skill, MEANINGS, notes
-        )
+        return ClassReport(students, skills, "skill", status, next_skill, MEANINGS, notes)
+
+
+def _standing(log: Log, mastery: pd.DataFrame) -> pd.DataFrame:
+    """Per student and skill, by their codes: mastery, answers, and the recent share of right ones."""
+    rows = pd.DataFrame(
+        {"student": log.student.codes, "skill": log.skill.codes, "right": log.correct},
+        log.histories().places(),
+    )
+    pair = ["student", "skill"]
+    histories = rows[log.correct != NO_ANSWER].sort_index(kind="stable").groupby(pair)
+    record = {
+        "answers": histories.size(),
+        "recent": histories.tail(RECENT).groupby(pair)["right"].mean(),
+    }
+    coded = mastery[[*pair, "mastery"]].assign(
+        student=log.student.labels.get_indexer(mastery["student"]),
+        skill=log.skill.labels.get_indexer(mastery["skill"]),
+    )
+    return coded.join(pd.DataFrame(record), on=pair)

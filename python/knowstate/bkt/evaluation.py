@@ -1,7 +1,7 @@
 """How well predictions match answers. Errors treat the student, not the answer, as the unit."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,71 +10,24 @@ from knowstate import _core
 from knowstate.base import limits
 from knowstate.base.errors import InputError, counted
 from knowstate.base.labels import Array, listed, locate, positions, texts
-from knowstate.bkt import review
+from knowstate.bkt import review, students
 from knowstate.bkt.prediction import Forecasts
+from knowstate.bkt.scores import METRICS, Difference, Predictions
 from knowstate.bkt.thresholds import LONG, THRESHOLDS, Practice
 from knowstate.data.logs.log import Log
-from knowstate.data.logs.timeline import order_across_skills
 from knowstate.estimation.criteria import Criteria
 from knowstate.output.plots import bkt as plots
 from knowstate.output.report import Appendix
-from knowstate.output.results import Reportable, Result, immutable, lazy, table
+from knowstate.output.results import Reportable, immutable, lazy, table
 from knowstate.output.summary import Summary, reading_notes
 from knowstate.tables.answers import NO_ANSWER
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-METRICS = ("auc", "rmse", "log_loss", "accuracy")
-
-
-#: A student's record says little before so many answers.
-FEWEST_EARLIER = 5
-FIFTHS = ("weakest", "weak", "middle", "strong", "strongest")
-
-
-class Predictions(NamedTuple):
-    """An entry per answer."""
-
-    chances: Array
-    right: Array
-    student: Array
-    fold: Array
-
 
 def _or_none(value: float) -> float | None:
     return None if np.isnan(value) else float(value)
-
-
-@immutable
-class Difference(Result):
-    """One evaluation minus another, on the answers that both have."""
-
-    answers: int
-
-    #: Metrics x (the first's, the second's, the standard error of their difference).
-    values: Array
-
-    @table
-    def table(self) -> pd.DataFrame:
-        first, second, error = self.values.T
-        columns = {"first": first, "second": second, "difference": first - second, "se": error}
-        return pd.DataFrame(columns, pd.Index(METRICS, name="metric"))
-
-    def to_dict(self) -> dict[str, Any]:
-        return self._fields("answers table")
-
-    def describe(self) -> Summary:
-        verdict = [
-            "A difference of under two standard errors could be chance. It is fair only if "
-            "neither model was fitted to these students."
-        ]
-        return Summary(
-            "Paired difference",
-            {"shared answers": self.answers},
-            verdict,
-            {"First minus second": self.table},
-        )
 
 
 @immutable
@@ -218,51 +171,20 @@ class Evaluation(Reportable):
         An answer's fifth goes by its student's earlier answers, if there are five or more. Going by
         all of them would make even the true model seem too cautious.
         """
-        log, scored = self.log, self._scored
-        order = order_across_skills(log)
-        frame = pd.DataFrame(
-            {
-                "predicted": self._answers.chances[:, 1],
-                "observed": self._answers.right,
-                "student": self._answers.student,
-            }
-        )
-        if order is not None:
-            frame = frame.take(order[scored].argsort(kind="stable"))
-        by_student = frame.groupby("student")["observed"]
-        earlier, right = by_student.cumcount(), by_student.cumsum() - frame["observed"]
-        record = ((right + 1) / (earlier + 2))[earlier >= FEWEST_EARLIER]
-        if first_attempts:
-            record = record[log.histories().places()[scored][record.index] == 0]
-        fifths = ((record.rank() - 0.5) * len(FIFTHS) // max(len(record), 1)).astype(int)
-        groups = frame.loc[record.index, ["predicted", "observed"]].groupby(fifths)
-        return (
-            groups.mean()
-            .assign(answers=groups.size())
-            .rename(FIFTHS.__getitem__)
-            .rename_axis("students")
-        )
+        return students.calibration(self._answers, self.log, self._scored, first_attempts)
 
     @lazy
     def student_spread(self) -> float:
         """The SD of what students add to their predicted chances; 0 if chance could explain it."""
-        chances, right, student, _ = self._answers
-        surplus, variance, count = (
-            np.bincount(student, each)
-            for each in (right - chances[:, 1], chances.prod(axis=1), None)
-        )
-        excess = surplus**2 - variance
-        if excess.sum() <= 3 * np.sqrt(excess @ excess) or count.max() < 2:
-            return 0.0
-        return float(np.sqrt(excess.sum() / (count @ (count - 1.0))))
+        return students.spread(self._answers)
 
     def _keys(self) -> pd.MultiIndex:
         """Each answer's student and its row in the source."""
         log = self.log
         is_labelled = log.table.index is not None and log.table.index.is_unique
         rows = log.index.to_flat_index() if is_labelled else log.source_rows
-        students = log.student.rename(texts(log.student.labels)).take(self._scored).values()
-        return pd.MultiIndex.from_arrays([students, rows[self._scored]])
+        names = log.student.rename(texts(log.student.labels)).take(self._scored).values()
+        return pd.MultiIndex.from_arrays([names, rows[self._scored]])
 
     def _shared(self, other: "Evaluation") -> tuple[Predictions, Predictions]:
         ours, theirs = self._answers, other._answers
@@ -282,13 +204,7 @@ class Evaluation(Reportable):
         """This evaluation minus another, on the answers that both have, with paired errors."""
         if not isinstance(other, Evaluation):
             raise InputError(f"versus takes another Evaluation, not {type(other).__name__}")
-        shared = self._shared(other)
-        ours, theirs = (_core.score(each, None) for each in shared)
-        gaps = ours["influence"] - theirs["influence"]
-        errors = np.sqrt((gaps**2).sum(axis=0) * len(gaps) / (len(gaps) - 1 or np.nan))
-        return Difference(
-            len(shared[0].right), np.column_stack([ours["values"][0], theirs["values"][0], errors])
-        )
+        return Difference.of(*self._shared(other))
 
     def performance(self) -> pd.DataFrame:
         """Per skill and earlier practices: the observed and fitted share of right answers."""

@@ -29,8 +29,7 @@ CAP = 0.25
 RESAMPLE_EFFORT = 0.2
 #: Counts that keep a rate, and a state, from a probability of 0 when new students are scored.
 SMOOTHING = 0.25
-
-
+#: The families that a person can read.
 TIDY = {"prerequisites", "skills"}
 #: What a state is charged when those two are compared.
 STATE = 0.6
@@ -88,6 +87,40 @@ def _entry(
     )
 
 
+def _entries(
+    searcher: Searcher,
+    start: Structure | None,
+    family: str | None,
+    part: Array,
+    caps: tuple[float, float],
+) -> dict[str, Entry]:
+    """The best of each family, and what they have to beat."""
+    responses, family = searcher.responses, searcher.given.family if searcher.given else family
+    if start:
+        entries = {GIVEN: _entry(searcher, start, None, part, caps)}
+    else:
+        entries = {NO_STRUCTURE: _independent(searcher, part)}
+    jobs = [searcher.job(each, part, caps) for each in ([family] if family else FAMILIES)]
+    for found in searcher.run(jobs):
+        structure = found.shape.structure(responses.items, responses.named)
+        entries[found.shape.family] = _entry(searcher, structure, found, part, caps)
+    return entries
+
+
+def _order_or_table(entries: dict[str, Entry], responses: Responses, judges: Array) -> str | None:
+    """Their charges differ in kind, and either can imitate the other, so only states are charged."""
+    weights = (
+        replace(responses, counts=responses.counts - judges).weighted_counts
+        / responses.design_effect
+    )
+    scores = {
+        name: entries[name].logs @ weights - STATE * len(entries[name].structure) for name in TIDY
+    }
+    if abs(scores["prerequisites"] - scores["skills"]) < STATE / 2:
+        return None
+    return max(scores, key=scores.__getitem__)
+
+
 def _ranked(entries: dict[str, Entry], responses: Responses, judges: Array) -> dict[str, Finalist]:
     """The best first: of those that the held-out students cannot tell from the leader, the one that
     pays best for its size.
@@ -113,23 +146,23 @@ def _ranked(entries: dict[str, Entry], responses: Responses, judges: Array) -> d
     ]
     best = max(close, key=lambda name: entries[name].score)
     if {best, *close} >= TIDY and best in TIDY:
-        # Their charges differ in kind, and either can imitate the other with some empty states.
-        fitted = (
-            replace(responses, counts=responses.counts - judges).weighted_counts
-            / responses.design_effect
-        )
-        order, table = (
-            entries[name].logs @ fitted - STATE * len(entries[name].structure)
-            for name in sorted(TIDY)
-        )
-        best = (
-            best
-            if abs(order - table) < STATE / 2
-            else "prerequisites"
-            if order > table
-            else "skills"
-        )
+        best = _order_or_table(entries, responses, judges) or best
     return {best: finalists[best]} | finalists
+
+
+def _search_again(
+    searcher: Searcher, winner: Found, held_out: float, caps: tuple[float, float]
+) -> list[Found]:
+    """In all students, and then in each resample."""
+    shape, options = winner.shape, searcher.options
+    is_slow = winner.effort * 0.5 / (1 - held_out) > RESAMPLE_EFFORT * options.effort
+    jobs = [searcher.job(shape.family, searcher.counts, caps, start=shape)]
+    for _ in range(options.resamples if searcher.counts.sum() > 1 else 0):
+        half = searcher.part(0.5)
+        jobs.append(
+            searcher.job(shape.family, half, caps, RESAMPLE_EFFORT, shape if is_slow else None)
+        )
+    return searcher.run(jobs)
 
 
 def _read(source: Source, options: ProposeOptions) -> tuple[Responses, Structure | None]:
@@ -159,47 +192,26 @@ def propose(responses: Source, options: ProposeOptions) -> Proposal:
     given = None if start is None else Shape.of(start)
     searcher = Searcher(answers, given, max(options.max_states, 2 * len(start or ())), options)
     judges = searcher.part(options.held_out)
-    part = searcher.counts - judges
-    if not part.any() or (options.held_out and not judges.any()):
+    if not (searcher.counts - judges).any() or (options.held_out and not judges.any()):
         raise InputError(f"held_out={options.held_out} leaves no students on one side")
-    families = [given.family] if given else [options.family] if options.family else FAMILIES
-    items, named = answers.items, answers.named
-
     for cap in (CAP, 1):
         caps = options.max_slip or cap, options.max_guess or cap
-        entries = (
-            {GIVEN: _entry(searcher, start, None, part, caps)}
-            if start
-            else {NO_STRUCTURE: _independent(searcher, part)}
-        )
-        for found in searcher.run([searcher.job(family, part, caps) for family in families]):
-            entries[found.shape.family] = _entry(
-                searcher, found.shape.structure(items, named), found, part, caps
-            )
+        entries = _entries(searcher, start, options.family, searcher.counts - judges, caps)
         finalists = _ranked(entries, searcher.responses, judges)
         # Changes to a given structure have paid their price, and need no further judge.
-        best = families[0] if given else next(iter(finalists))
-        if (
-            cap == 1
-            or (options.max_slip and options.max_guess)
-            or (best != NO_STRUCTURE and _caps_hold(searcher, entries[best].structure, caps))
+        best = given.family if given else next(iter(finalists))
+        can_lift = cap < 1 and not (options.max_slip and options.max_guess)
+        if not can_lift or (
+            best != NO_STRUCTURE and _caps_hold(searcher, entries[best].structure, caps)
         ):
             break
 
     structure, winner = entries[best].structure, entries[best].found
     shape, resampled, was_cut_short = None, [], False
     if winner:
-        is_slow = winner.effort * 0.5 / (1 - options.held_out) > RESAMPLE_EFFORT * options.effort
-        jobs = [searcher.job(best, searcher.counts, caps, start=winner.shape)]
-        jobs += [
-            searcher.job(
-                best, searcher.part(0.5), caps, RESAMPLE_EFFORT, winner.shape if is_slow else None
-            )
-            for _ in range(options.resamples if searcher.counts.sum() > 1 else 0)
-        ]
-        refined, *resampled = searcher.run(jobs)
+        refined, *resampled = _search_again(searcher, winner, options.held_out, caps)
         shape, was_cut_short = refined.shape, refined.effort >= options.effort
-        structure = shape.structure(items, named)
+        structure = shape.structure(answers.items, answers.named)
         if start and structure == start:
             best, structure = GIVEN, start
     kept: dict[str, Any] = {best: finalists[best]}
