@@ -135,3 +135,10 @@ def test_the_commands_write_what_the_others_read(tmp_path, monkeypatch):
         result = CliRunner().invoke(main, ["blim", *line.split()], catch_exceptions=False)
         assert result.exit_code == 0, result.output
     assert ks.read_structure("found.csv") == ks.read_structure("mended.csv") == truth
+
+
+def test_items_that_go_together_are_named():
+    truth = ks.Structure.from_prerequisites([("a", "b"), ("b", "a"), ("b", "c"), ("c", "d")])
+    answers = ks.blim.Model(truth, slip=0.05, guess=0.05).simulate(800)
+    proposal = ks.blim.propose(answers, family="prerequisites", resamples=0)
+    assert "others: 'a = b'." in " ".join(str(proposal).split())

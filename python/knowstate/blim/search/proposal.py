@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from knowstate.base.errors import InputError, Option, counted
+from knowstate.base.errors import InputError, Option, counted, listing
 from knowstate.base.labels import Array, index_of
 from knowstate.blim.comparing import compare
 from knowstate.blim.comparison import Comparison
@@ -190,6 +190,12 @@ class Proposal(Reportable):
                 f"The proposal is {kind[self.shape.family]}, with "
                 f"{counted(len(self.structure), 'state')}."
             ]
+        together = [" = ".join(map(str, each)) for each in self.structure.equivalent_items()]
+        if together and self.shape.family == "prerequisites":
+            lines.append(
+                "Some items are mastered together, so each is listed as a prerequisite of the "
+                f"others: {listing(together)}."
+            )
         if self.students < STUDENTS_PER_ITEM * len(self.structure.items):
             lines.append(
                 f"With {students} it is only a sketch: more would probably show more states, and "
