@@ -99,10 +99,10 @@ def mended(seed, flipped, students=2000):
 
 
 def search_recovery():
-    # Constants were chosen on the seeds 0 to 2.
+    # Constants were chosen on the seeds 0 to 12.
     show(
         "The search, with 3,000 students",
-        [recovered(*design, seed) for design in DESIGNS for seed in (11, 12)],
+        [recovered(*design, seed) for design in DESIGNS for seed in (21, 22, 23)],
     )
     rows = [
         {

@@ -142,3 +142,11 @@ def test_items_that_go_together_are_named():
     answers = ks.blim.Model(truth, slip=0.05, guess=0.05).simulate(800)
     proposal = ks.blim.propose(answers, family="prerequisites", resamples=0)
     assert "others: 'a = b'." in " ".join(str(proposal).split())
+
+
+def test_lifting_the_caps_loses_nothing_that_was_found_under_them():
+    truth = search.truth_of("prerequisites", 30, 800, seed=11)
+    answers = truth.simulate(3000, seed=11)
+    proposal = ks.blim.propose(answers, family="prerequisites", resamples=0, seed=11)
+    assert proposal.caps == (1, 1)
+    assert len(proposal.structure) > len(truth.structure) / 2

@@ -201,7 +201,7 @@ class Proposal(Reportable):
                 f"With {students} it is only a sketch: more would probably show more states, and "
                 "fewer prerequisites."
             )
-        elif len(shares := self._shares) and not self.given:
+        elif len(shares := self._shares) and not (self.given or self.was_cut_short):
             firm = (
                 f"{np.mean(shares >= FIRM):.0%} of its {PARTS[self.shape.family]} recur in "
                 f"{FIRM:.0%} of the resamples or more."

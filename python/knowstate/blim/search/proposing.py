@@ -93,8 +93,9 @@ def _entries(
     family: str | None,
     part: Array,
     caps: tuple[float, float],
+    earlier: dict[str, Entry],
 ) -> dict[str, Entry]:
-    """The best of each family, and what they have to beat."""
+    """The best of each family, and what they have to beat. `earlier` were found under lower caps."""
     responses, family = searcher.responses, searcher.given.family if searcher.given else family
     if start:
         entries = {GIVEN: _entry(searcher, start, None, part, caps)}
@@ -102,6 +103,10 @@ def _entries(
         entries = {NO_STRUCTURE: _independent(searcher, part)}
     jobs = [searcher.job(each, part, caps) for each in ([family] if family else FAMILIES)]
     for found in searcher.run(jobs):
+        # Higher caps allow what lower ones found, but a search under them may get stuck below it.
+        rival = earlier[found.shape.family].found if earlier else None
+        if rival and rival.score > found.score:
+            found = rival
         structure = found.shape.structure(responses.items, responses.named)
         entries[found.shape.family] = _entry(searcher, structure, found, part, caps)
     return entries
@@ -194,9 +199,10 @@ def propose(responses: Source, options: ProposeOptions) -> Proposal:
     judges = searcher.part(options.held_out)
     if not (searcher.counts - judges).any() or (options.held_out and not judges.any()):
         raise InputError(f"held_out={options.held_out} leaves no students on one side")
+    entries: dict[str, Entry] = {}
     for cap in (CAP, 1):
         caps = options.max_slip or cap, options.max_guess or cap
-        entries = _entries(searcher, start, options.family, searcher.counts - judges, caps)
+        entries = _entries(searcher, start, options.family, searcher.counts - judges, caps, entries)
         finalists = _ranked(entries, searcher.responses, judges)
         # Changes to a given structure have paid their price, and need no further judge.
         best = given.family if given else next(iter(finalists))

@@ -155,17 +155,16 @@ def plot_states(
 def plot_prerequisites(
     before: Array, names: Sequence[object], shares: Array | None = None
 ) -> "Figure":
-    """`shares`, shaped like `before`, are written on the edges."""
+    """`shares`, shaped like `before`, are written on the edges; between groups, their least."""
     _require_few(len(names), "items")
     leaders, groups = np.unique((before & before.T).argmax(axis=0), return_inverse=True)
     below = (before & ~before.T)[np.ix_(leaders, leaders)]
     items = np.array(literals(names, 24), object)
     labels = [_wrapped(items[groups == group], 14) for group in range(len(leaders))]
-    figure = _draw(
-        below,
-        labels,
-        [(0.93, 0.96, 1.0)] * len(labels),
-        None if shares is None else shares[np.ix_(leaders, leaders)],
-    )
+    least = None
+    if shares is not None:
+        least = np.ones(below.shape)
+        np.minimum.at(least, np.ix_(groups, groups), shares)
+    figure = _draw(below, labels, [(0.93, 0.96, 1.0)] * len(labels), least)
     figure.suptitle("An item needs those below it", fontsize=9)
     return figure
