@@ -145,31 +145,19 @@ def tracing_shapes():
 
 
 def kernels():
-    """The cost of one pass, from the difference between runs of 2 passes and of 12."""
+    """The cost of one pass, from runs of 2 passes and of 5. Longer ones would drop states."""
     model = random_blim(20, 208, noise=0.5)
-    responses, log = model.simulate(1000), ks.read_log(simulated_log(10**6, 1, 30))
+    fit = partial(ks.blim.fit, model.simulate(1000), model.structure, starts=1, threads=1)
 
-    def per_pass(fit, **options):
-        def run(passes):
-            return timed(
-                lambda: fit(**options, max_iterations=passes, tolerance=1e-300, threads=1)
-            )[1]
-
-        return (run(12) - run(2)) / 10
-
-    rows = []
-    for level in reversed(_core.vector_levels()):
+    def row(level):
         _core.use_vector_level(level)
-        blim = per_pass(ks.blim.fit, responses=responses, structure=model.structure, starts=1)
-        tracing = per_pass(ks.bkt.fit, log=log, priors=None)
-        rows.append(
-            {
-                "instructions": level,
-                "BLIM, ns per pattern and state": 1e9 * blim / 208_000,
-                "tracing, ns per answer and start": 1e9 * tracing / 8e6,
-            }
-        )
-    show("One E-step on one thread", rows)
+        short, long = (timed(partial(fit, max_iterations=passes))[1] for passes in (2, 5))
+        return {
+            "instructions": level,
+            "ns per pattern and state": 1e9 * (long - short) / 3 / 208_000,
+        }
+
+    show("One BLIM pass on one thread", list(map(row, reversed(_core.vector_levels()))))
     return []
 
 

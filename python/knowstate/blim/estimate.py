@@ -243,7 +243,7 @@ class Estimate(Parameters, Maximised):
 
     @property
     def m2(self) -> float:
-        """The misfit of the margins of one and two items; NaN past about 90 items."""
+        """The misfit of the margins of one and two items; NaN past about 100 items."""
         return self._m2.statistic
 
     @property
