@@ -75,7 +75,7 @@ def rule_tests(students, noise, data_sets):
 
 
 def two_groups(table, students, noise, gain, seed, rule="dina"):
-    """Answers, and each group's shares. The second has `gain` more on the logit of the first skill."""
+    """Answers, and each group's shares. The second has `gain` more on the first skill's logit."""
     random, needs = np.random.default_rng(seed), table.to_numpy()
     intercepts = np.linspace(-0.5, 1, needs.shape[1]) + np.outer(
         [0, gain], np.arange(needs.shape[1]) == 0

@@ -80,7 +80,7 @@ class Advising(Parameters):
         return frame.assign(median_student=medians)
 
     def class_report(self, log: Source, threshold: float = 0.95) -> ClassReport:
-        """For a teacher: where each student stands on each skill, who is stuck, and what is next."""
+        """For a teacher: each student's standing on each skill, who is stuck, and what is next."""
         log, threshold = read_log(log), limits.number("threshold", threshold)
         if (log.correct == NO_ANSWER).all():
             raise InputError("the log holds no answers")
@@ -112,7 +112,7 @@ class Advising(Parameters):
 
 
 def _standing(log: Log, mastery: pd.DataFrame) -> pd.DataFrame:
-    """Per student and skill, by their codes: mastery, answers, and the recent share of right ones."""
+    """By the codes of student and skill: mastery, answers, and the recent share of right ones."""
     rows = pd.DataFrame(
         {"student": log.student.codes, "skill": log.skill.codes, "right": log.correct},
         log.histories().places(),

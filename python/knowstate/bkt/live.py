@@ -59,7 +59,7 @@ class Live(Saveable, Generic[Tracked]):
         return self.mastery(student, skill, **given) >= limits.number("threshold", threshold)
 
     def export(self, student: object) -> dict[str, Any]:
-        """A student's state, fit for `json.dumps`. It holds neither the model nor the student's id."""
+        """A student's state, fit for `json.dumps`. It holds no model and no id."""
         kind = self._state.__struct_config__.tag
         return {"kind": kind, "version": schema.STATE_VERSION, **self._parts(student)}
 

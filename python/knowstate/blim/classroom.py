@@ -19,7 +19,7 @@ MEANINGS = {
 def class_report(
     least: pd.DataFrame, most: Array, counts: Array, needs: Array, noun: str
 ) -> ClassReport:
-    """Mastery lies between `least` and `most`. Each row of `needs` has what comes before its own."""
+    """Mastery lies between `least` and `most`. Each row of `needs` has what comes before it."""
     has, lacks = least.to_numpy() >= SURE, most <= 1 - SURE
     common = np.average(least, 0, counts)
     status = np.select(

@@ -97,7 +97,7 @@ class Findings(Estimate):
 
     @table
     def differences(self) -> pd.DataFrame:
-        """Between each two groups' shares. One is `clear` by a test that allows for their number."""
+        """Between two groups' shares. Each is `clear` by a test that allows for their number."""
         return self._require_groups().differences()
 
     @table

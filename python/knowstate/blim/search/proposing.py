@@ -95,7 +95,7 @@ def _entries(
     caps: tuple[float, float],
     earlier: dict[str, Entry],
 ) -> dict[str, Entry]:
-    """The best of each family, and what they have to beat. `earlier` were found under lower caps."""
+    """The best of each family, and what they must beat. `earlier` were found under lower caps."""
     responses, family = searcher.responses, searcher.given.family if searcher.given else family
     if start:
         entries = {GIVEN: _entry(searcher, start, None, part, caps)}
@@ -113,7 +113,7 @@ def _entries(
 
 
 def _order_or_table(entries: dict[str, Entry], responses: Responses, judges: Array) -> str | None:
-    """Their charges differ in kind, and either can imitate the other, so only states are charged."""
+    """Their charges differ in kind and either can imitate the other, so only states are charged."""
     weights = (
         replace(responses, counts=responses.counts - judges).weighted_counts
         / responses.design_effect

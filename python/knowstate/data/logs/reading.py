@@ -53,7 +53,7 @@ def read_log(source: Source, options: LogOptions) -> Log:
 def read_skill_models(
     source: Source, names: Sequence[object] | None, options: LogOptions
 ) -> dict[Any, Log]:
-    """A log for each named skill model or column of skills; by default for each model with answers."""
+    """A log per named skill model or column of skills; by default per model with answers."""
     if isinstance(source, Log):
         students, options = read_log(source, **vars(options)).student.labels, source.options
         logs = read_skill_models(source.table, names, options)
