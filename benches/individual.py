@@ -40,7 +40,10 @@ def individual():
         fit, plain = ks.bkt.fit_individual(train), ks.bkt.fit(train)
         ours, chances = fit.evaluate(test), logistic(train, frame)
         rivals = {
-            "logistic": replace(ours, chances=np.column_stack([1 - chances, chances])),
+            "logistic": replace(
+                ours,
+                forecasts=ours.forecasts._replace(chances=np.column_stack([1 - chances, chances])),
+            ),
             "plain": plain.evaluate(test),
             "per item": ks.bkt.fit(train, guess_slip_by="item", forgetting=True).evaluate(test),
         }
