@@ -207,10 +207,7 @@ def replica_of(fit: Estimate, starts: int) -> Candidate:
 
 def bootstrap(fit: Estimate, options: BootstrapOptions) -> Bootstrap:
     replicates = parallel.replicates_of(options.replicates, STATISTICS)
-    designs, tested = list(map(Design.of, fit.responses.by_group)), fit
-    if fit.setup.rules.prior_strength.any():
-        none = np.zeros_like(fit.rates)
-        tested = fit.refitted(fit.setup.with_rules(yes=none, no=none))
+    designs, tested = list(map(Design.of, fit.responses.by_group)), fit._without_priors()
     candidate, points = replica_of(tested, options.starts), tested.generator[None]
     curves = fit.population.curves
     if (

@@ -101,6 +101,12 @@ class Estimate(Parameters, Maximised):
     def refitted(self, setup: Procedure) -> Self:
         return self.of(self.responses, self.structure, setup, self.warm)
 
+    def _without_priors(self) -> Self:
+        if not self.setup.rules.prior_strength.any():
+            return self
+        none = np.zeros_like(self.rates)
+        return self.refitted(self.setup.with_rules(yes=none, no=none))
+
     @property
     def warm(self) -> Array:
         probabilities, curves, *_ = self.population
@@ -232,6 +238,10 @@ class Estimate(Parameters, Maximised):
     @property
     def _m2_work(self) -> float:
         return limited.work_of(self.responses, len(self.structure), self.parameters)
+
+    @property
+    def _m2_is_quick(self) -> bool:
+        return self._m2_work <= limited.QUICK_WORK
 
     @lazy
     def _m2(self) -> limited.M2:

@@ -8,7 +8,7 @@ from knowstate.base.labels import index_of
 from knowstate.blim.diagnosis import Diagnosis
 from knowstate.blim.estimate import Estimate
 from knowstate.blim.parameters import Undetermined
-from knowstate.blim.posterior import Shares
+from knowstate.blim.posterior import Shares, fitted_shares
 from knowstate.blim.rules import test_rules
 from knowstate.output.results import lazy, table
 
@@ -40,13 +40,7 @@ class Findings(Estimate):
     def _skill_estimates(self) -> pd.DataFrame:
         diagnosis, (names, certain, possible, _) = self._diagnosis, self.structure._skills()
         chances = diagnosis._frame(diagnosis._ask(self.skills_in_states), names)
-        sizes = [self.responses.weighted_counts @ rows for rows in self.responses.members]
-        shares = [
-            own @ within
-            for own, within in zip(
-                self.population.probabilities, self.skills_in_states, strict=True
-            )
-        ]
+        sizes, shares = fitted_shares(self, self.skills_in_states)
         # As the likeliest state has it.
         called = (
             np.mean(self.skills_in_states, axis=0)[

@@ -11,7 +11,6 @@ from knowstate.blim.adaptive import AdaptiveSimulation, AdaptiveTest, simulate_t
 from knowstate.blim.bootstrap import Bootstrap, bootstrap
 from knowstate.blim.diagnosis import Diagnosis, diagnose
 from knowstate.blim.findings import Findings
-from knowstate.blim.limited import QUICK_WORK
 from knowstate.blim.parameters import Parameters
 from knowstate.blim.relaxation import Relaxation, relax
 from knowstate.data.responses.responses import Responses
@@ -102,7 +101,7 @@ class Fit(Findings, Model):
             "log_likelihood converged stop_reason iterations g2 x2 parameters rank "
             "degrees_of_freedom aic bic p_value unidentified items states"
         )
-        if self._m2_work <= QUICK_WORK:
+        if self._m2_is_quick:
             indices = self._fields("m2 m2_degrees_of_freedom m2_p_value rmsea srmsr")
             found |= {name: value if value == value else None for name, value in indices.items()}
             found["item_fit"] = self.item_fit

@@ -59,6 +59,13 @@ def _interval(estimate: Array, least: Array, most: Array) -> dict[str, Array]:
     return {"low": np.minimum(low, estimate), "high": np.maximum(high, estimate)}
 
 
+def fitted_shares(fit: Estimate, within: list[Array]) -> tuple[Array, Array]:
+    """Each group's size, and its share with each feature. `within` has its states x features."""
+    sizes = [fit.responses.weighted_counts @ rows for rows in fit.responses.members]
+    groups = zip(fit.population.probabilities, within, strict=True)
+    return np.array(sizes), np.array([own @ features for own, features in groups])
+
+
 class Shares(NamedTuple):
     """Of the students with each skill or, in a structure without skills, each item."""
 
@@ -94,10 +101,7 @@ class Shares(NamedTuple):
         return cls(
             index_of(skills.names, "skill") if skills else index_of(structure.items, "item"),
             population.groups,
-            np.array([fit.responses.weighted_counts @ rows for rows in fit.responses.members]),
-            np.array(
-                [own @ shares for own, shares in zip(population.probabilities, within, strict=True)]
-            ),
+            *fitted_shares(fit, within),
             least,
             most,
             states,

@@ -23,9 +23,7 @@ def test_rules(fit: Estimate) -> pd.DataFrame:
             fit.responses, fit.structure.with_rule("gdina"), replace(fit.setup, method="ml")
         )
     skills = fit.structure._skills().certain.unpack()
-    if fit.setup.rules.prior_strength.any():
-        none = np.zeros_like(fit.rates)
-        fit = fit.refitted(fit.setup.with_rules(yes=none, no=none))
+    fit = fit._without_priors()
     whole = fit.candidate._replace(search=replace(fit.setup.search, starts=1, tolerance=1e-3))
     owners, rows = np.array([item for item, _ in whole.layout.partials()]), []
     for item, held in whole.layout.graded:

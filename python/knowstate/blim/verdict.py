@@ -8,7 +8,6 @@ import numpy as np
 from knowstate.base.errors import counted, listing
 from knowstate.blim.estimate import Estimate
 from knowstate.blim.findings import Findings
-from knowstate.blim.limited import QUICK_WORK
 from knowstate.blim.parameters import RATES
 from knowstate.estimation import flags
 from knowstate.options.blim import METHODS
@@ -89,7 +88,7 @@ def doubts(fit: Estimate) -> list[str]:
 
 
 def _indices(fit: Findings) -> dict[str, Any]:
-    if fit._m2_work > QUICK_WORK:
+    if not fit._m2_is_quick:
         return {}
     found: dict[str, Any] = {}
     if fit.m2_degrees_of_freedom:
@@ -122,7 +121,7 @@ def _of_groups(fit: Findings) -> list[str]:
 
 
 def describe(fit: Findings) -> Summary:
-    is_quick, skills = fit._m2_work <= QUICK_WORK, fit.structure.skills
+    is_quick, skills = fit._m2_is_quick, fit.structure.skills
     if fit.untestable:
         verdict = cannot_test(fit.untestable)
     elif fit.p_value is not None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from knowstate.base import limits
 from knowstate.base.bitsets import BitSets
 from knowstate.base.errors import InputError, counted, listing
 from knowstate.base.labels import positions
@@ -23,9 +24,6 @@ from knowstate.output.summary import Summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-#: A resample's share of the effort.
-RESAMPLE_EFFORT = 0.2
 
 
 @immutable
@@ -118,13 +116,11 @@ def check_skills(responses: Source, table: Source, options: ResamplingOptions) -
             "a table can be checked only with one row per item, the rule dina and at most "
             f"{MOST_SKILLS} skills"
         )
-    searcher = Searcher(answers, given, min(max(2000, 4 * len(theory)), 1_000_000), options)
+    searcher = Searcher(
+        answers, given, min(max(2000, 4 * len(theory)), limits.MOST["states"]), options
+    )
     caps, everyone = (options.max_slip or 1, options.max_guess or 1), searcher.counts
-    jobs = [searcher.job("skills", everyone, caps)]
-    jobs += [
-        searcher.job("skills", searcher.part(0.5), caps, RESAMPLE_EFFORT)
-        for _ in range(options.resamples if everyone.sum() > 1 else 0)
-    ]
+    jobs = [searcher.job("skills", everyone, caps), *searcher.resamples("skills", caps)]
     found, *resampled = searcher.run(jobs)
     mended, rows = found.shape.structure(theory.items, theory.named), found.shape.sets.unpack()
 

@@ -26,6 +26,8 @@ from knowstate.output.summary import reading_notes
 
 FAMILIES = ("prerequisites", "skills", "states")
 MOST_SKILLS = 64
+#: A resample's share of the effort.
+RESAMPLE_EFFORT = 0.2
 
 
 class Shape(NamedTuple):
@@ -175,6 +177,15 @@ class Searcher:
             given.sets if given else None,
             given.needs if given else None,
         )
+
+    def resamples(
+        self, family: str, caps: Sequence[float], start: Shape | None = None
+    ) -> list[Job]:
+        """Each in a random half of the students."""
+        count = self.options.resamples if self.counts.sum() > 1 else 0
+        return [
+            self.job(family, self.part(0.5), caps, RESAMPLE_EFFORT, start) for _ in range(count)
+        ]
 
     def fit(
         self, structure: Structure, part: Array, caps: Sequence[float] = (1, 1), **more: Any

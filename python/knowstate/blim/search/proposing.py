@@ -13,7 +13,7 @@ from knowstate.blim.matching import match
 from knowstate.blim.model import Model
 from knowstate.blim.parameters import Undetermined
 from knowstate.blim.relaxation import is_refuted
-from knowstate.blim.search.jobs import FAMILIES, Found, Searcher, Shape
+from knowstate.blim.search.jobs import FAMILIES, RESAMPLE_EFFORT, Found, Searcher, Shape
 from knowstate.blim.search.proposal import GIVEN, NO_STRUCTURE, Finalist, Proposal
 from knowstate.data.responses.reading import responses_to
 from knowstate.data.responses.responses import Responses
@@ -25,8 +25,6 @@ from knowstate.options.reading import ResponseOptions, Source
 
 #: The cap on the rates, unless the user sets one or the data refute it.
 CAP = 0.25
-#: A resample's share of the effort. Where that would not do, it starts from the proposal.
-RESAMPLE_EFFORT = 0.2
 #: Counts that keep a rate, and a state, from a probability of 0 when new students are scored.
 SMOOTHING = 0.25
 #: The families that a person can read.
@@ -162,11 +160,8 @@ def _search_again(
     shape, options = winner.shape, searcher.options
     is_slow = winner.effort * 0.5 / (1 - held_out) > RESAMPLE_EFFORT * options.effort
     jobs = [searcher.job(shape.family, searcher.counts, caps, start=shape)]
-    for _ in range(options.resamples if searcher.counts.sum() > 1 else 0):
-        half = searcher.part(0.5)
-        jobs.append(
-            searcher.job(shape.family, half, caps, RESAMPLE_EFFORT, shape if is_slow else None)
-        )
+    # Where a resample's effort would not do, it starts from the proposal.
+    jobs += searcher.resamples(shape.family, caps, shape if is_slow else None)
     return searcher.run(jobs)
 
 
